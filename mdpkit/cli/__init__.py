@@ -1,0 +1,42 @@
+"""The `mdpkit` command: options in, one library call, result out."""
+
+import os
+import sys
+
+BAD_INPUT = 2
+NOT_CONVERGED = 3
+INTERRUPTED = 130
+_CLOSED_PIPE = 141
+
+
+def main() -> None:
+    """Run the command, and turn every way of failing into a message and an exit status."""
+    try:
+        from mdpkit.cli.commands import app
+        from mdpkit.errors import SpecError
+
+        try:
+            app()
+        except SpecError as error:
+            _fail(str(error), BAD_INPUT)
+        except SystemExit as done:
+            if done.code == INTERRUPTED:
+                raise KeyboardInterrupt from None
+            raise
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        # The work may be deep in compiled code on its own thread, which an orderly exit could trip over.
+        os._exit(INTERRUPTED)
+    except BrokenPipeError:
+        os._exit(_CLOSED_PIPE)
+    except MemoryError:
+        _fail("There is not enough memory for this model.", BAD_INPUT)
+    except Exception as error:
+        if os.environ.get("MDPKIT_DEBUG"):
+            raise
+        _fail(f"This is a fault in mdpkit: {error!r}. Set MDPKIT_DEBUG=1 for the details.", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,188 @@
+"""The commands."""
+
+import json
+import logging
+import os.path
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from mdpkit import __version__
+from mdpkit.cli import NOT_CONVERGED
+from mdpkit.cli.options import ModelOptions, ResultOptions, SolverOptions, option, with_groups
+from mdpkit.cli.output import Format, Output, say
+from mdpkit.cli.progress import Activity, attended
+from mdpkit.errors import ConvergenceError, SpecError, mistake
+from mdpkit.limits import DEFAULT_LIMITS
+from mdpkit.model.mdp import MDP
+from mdpkit.report.files import as_json, write_csv, write_json, write_rows
+from mdpkit.report.records import Report
+from mdpkit.report.tables import write_grid, write_table
+from mdpkit.solvers import entry
+from mdpkit.solvers.run import log
+from mdpkit.solvers.solution import Solution
+from mdpkit.spec.bundled import bundled_specs
+from mdpkit.spec.read import parse, read_source
+from mdpkit.spec.schema import json_schema
+from mdpkit.text import quote, suggest
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"mdpkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """State a Markov decision process in TOML or JSON, and solve it with a proven error bound."""
+
+
+@app.command()
+@with_groups
+def solve(
+    *,
+    model: ModelOptions,
+    method: Annotated[str, option("Solver", ", ".join(entry.SOLVE_METHOD_NAMES) + ".", metavar="NAME")] = "auto",
+    solver: SolverOptions,
+    result: ResultOptions,
+    output: Output,
+) -> None:
+    """Find the optimal values and policy."""
+
+    def work(activity: Activity) -> tuple[Report, str | None]:
+        mdp = model.load()
+        solution, failure = _attempt(
+            lambda: entry.solve(mdp, method, progress=activity.stage("solving"), **asdict(solver))
+        )
+        return Report(solution, result.q), failure
+
+    _report(work, result, output.checked(model.spec))
+
+
+@app.command()
+@with_groups
+def evaluate(
+    *,
+    model: ModelOptions,
+    policy: Annotated[
+        str | None,
+        typer.Option(help="optimal, uniform, one of the spec's policies, or a file that solve wrote.", metavar="NAME"),
+    ] = None,
+    method: Annotated[str, option("Solver", ", ".join(entry.EVALUATE_METHODS) + ".", metavar="NAME")] = "auto",
+    solver: SolverOptions,
+    result: ResultOptions,
+    output: Output,
+) -> None:
+    """Find a policy's exact values, and how far each is from optimal."""
+
+    def work(activity: Activity) -> tuple[Report, str | None]:
+        mdp = model.load()
+
+        def optimise() -> Solution:
+            settings = asdict(replace(solver, max_iterations=None, history=False))
+            return entry.solve(mdp, progress=activity.stage("solving"), **settings)
+
+        optimum, failure = _attempt(optimise) if policy == "optimal" and policy not in mdp.policies else (None, None)
+        followed = optimum or _policy(mdp, policy)
+        solution, missed = _attempt(
+            lambda: entry.evaluate(mdp, followed, method, progress=activity.stage("evaluating"), **asdict(solver))
+        )
+        if optimum is None and not missed and (np.diff(mdp.state_offsets) > 1).any():
+            try:
+                optimum = optimise()
+            except (ConvergenceError, SpecError) as error:
+                say(f"There is no comparison with the optimum: {str(error).splitlines()[0]}")
+        return Report(solution, result.q, None if failure else optimum), failure or missed
+
+    _report(work, result, output.checked(model.spec, policy))
+
+
+def _policy(mdp: MDP, name: str | None) -> Any:
+    if name in (None, "uniform", *mdp.policies):
+        return name
+    assert name is not None
+    if os.path.exists(name) or Path(name).suffix.lower() in (".json", ".csv"):  # noqa: PTH110 (never raises)
+        from mdpkit.report.policy_file import read_policy
+
+        return read_policy(Path(name), mdp)
+    return name
+
+
+def _attempt(work: Callable[[], Solution]) -> tuple[Solution, str | None]:
+    try:
+        return work(), None
+    except ConvergenceError as error:
+        return error.result, str(error)
+
+
+def _report(work: Callable[[Activity], tuple[Report, str | None]], result: ResultOptions, output: Output) -> None:
+    if result.verbose:
+        logging.basicConfig(format="%(message)s")
+        log.setLevel(logging.INFO)
+    report, failure = attended(work)
+    with (output.sparing_old_result() if failure else output).opened() as out:
+        if output.format == Format.TABLE:
+            is_whole = output.path is not None and result.rows is None
+            write_table(report, out, report.solution.mdp.n_states if is_whole else result.rows)
+        else:
+            (write_json if output.format == Format.JSON else write_csv)(report, out)
+    if failure:
+        say(failure[0].upper() + failure[1:] + ".")
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+@with_groups
+def check(*, model: ModelOptions, output: Output) -> None:
+    """Validate and compile a spec. Show its sizes, and what looks unintended."""
+    from mdpkit.report.inspection import inspect, write_inspection
+
+    output = output.checked(model.spec)
+    mdp = attended(lambda _: model.load())
+    facts = attended(lambda _: inspect(mdp))
+    with output.opened() as out:
+        if output.format == Format.TABLE:
+            write_inspection(mdp, facts, out)
+        elif output.format == Format.JSON:
+            out.write(as_json(facts) + "\n")
+        else:
+            write_rows([list(facts), list(facts.values())], out)
+
+
+@app.command()
+def schema(
+    path: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to a file.")] = None,
+) -> None:
+    """Print the JSON Schema of a spec, for editors."""
+    with Output(Format.JSON, path).checked().opened() as out:
+        out.write(json.dumps(json_schema(), indent=2) + "\n")
+
+
+@app.command()
+def examples(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The spec to print.")] = None) -> None:
+    """List the bundled specs, or print one."""
+    specs = bundled_specs()
+    if name is not None and name.removesuffix(".toml") not in specs:
+        raise mistake(f"there is no bundled spec {quote(name)}", remedy=suggest(name, specs))
+    with Output(Format.TABLE).opened() as out:
+        if name is not None:
+            out.write(specs[name.removesuffix(".toml")].read_text(encoding="utf-8"))
+            return
+        data = {key: parse(read_source(path, DEFAULT_LIMITS), DEFAULT_LIMITS) for key, path in specs.items()}
+        write_grid([(key, spec["description"]) for key, spec in data.items()], out)

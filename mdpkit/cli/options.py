@@ -1,0 +1,105 @@
+"""The groups of options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+import tomli
+import typer
+
+from mdpkit.compiler.entry import load
+from mdpkit.errors import mistake
+from mdpkit.limits import Limits
+from mdpkit.model.mdp import MDP
+from mdpkit.solvers.run import DEFAULT_TOLERANCE
+from mdpkit.text import quote
+
+
+def option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass parameter as parameters of their own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: x.annotation for name, x in own.items() if is_dataclass(x.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        built = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}
+        command(**built, **given)
+
+    flat = [each for name, x in own.items() for each in (members[name].values() if name in groups else [x])]
+    call.__signature__ = inspect.Signature([x.replace(kind=x.KEYWORD_ONLY) for x in flat])  # type: ignore[attr-defined]
+    call.__annotations__ = {x.name: x.annotation for x in flat}
+    return call
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    spec: Annotated[
+        str, typer.Argument(metavar="SPEC", help="A TOML or JSON file, - for standard input, or a bundled spec's name.")
+    ]
+    settings: Annotated[
+        list[str] | None, option("Model", "Override a parameter. Repeatable.", "--set", metavar="NAME=VALUE")
+    ] = None
+    discount: Annotated[str | None, option("Model", "Replace the discount, and drop average.", metavar="NUMBER")] = None
+    horizon: Annotated[str | None, option("Model", "Replace the horizon, and drop average.", metavar="N|none")] = None
+    average: Annotated[bool, option("Model", "Use the long-run average per step.", "--average")] = False
+    max_file_size: Annotated[int, option("Limits", "Bytes in a file.", min=1, metavar="N")] = Limits.max_file_size
+    max_nesting: Annotated[int, option("Limits", "Depth of expressions and parameters.", min=1, metavar="N")] = (
+        Limits.max_nesting
+    )
+    max_states: Annotated[int, option("Limits", "States in the model.", min=1, metavar="N")] = Limits.max_states
+    max_transitions: Annotated[int, option("Limits", "Transitions in the model.", min=1, metavar="N")] = (
+        Limits.max_transitions
+    )
+
+    def load(self) -> MDP:
+        return load(
+            self.spec,
+            parameters=dict(map(_setting, self.settings or ())),
+            discount=self.discount,
+            horizon=self.horizon,
+            average=self.average or None,
+            limits=Limits(self.max_file_size, self.max_nesting, self.max_states, self.max_transitions),
+        )
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, written = text.partition("=")
+    if not equals:
+        raise mistake(f"--set needs NAME=VALUE, not {quote(text)}")
+    try:
+        parsed = tomli.loads(f"value = {written}")
+    except (ValueError, RecursionError):
+        return name.strip(), written
+    is_literal = len(parsed) == 1 and isinstance(parsed["value"], int | float | str | list | dict)
+    return name.strip(), parsed["value"] if is_literal else written
+
+
+@dataclass(frozen=True)
+class SolverOptions:
+    tolerance: Annotated[float, option("Solver", "The error allowed, relative to each value above 1.")] = (
+        DEFAULT_TOLERANCE
+    )
+    max_iterations: Annotated[int | None, option("Solver", "Stop with exit status 3 after this many.", metavar="N")] = (
+        None
+    )
+    time_limit: Annotated[
+        float | None, option("Solver", "Stop with exit status 3 after this long.", metavar="SECONDS")
+    ] = None
+    threads: Annotated[
+        int | None, option("Solver", "Threads for large models. By default, one a core.", metavar="N")
+    ] = None
+    history: Annotated[bool, option("Output", "Give the values and policy after each iteration.", "--history")] = False
+
+
+@dataclass(frozen=True)
+class ResultOptions:
+    q: Annotated[bool, option("Output", "Give each action's Q value.", "--q")] = False
+    rows: Annotated[int | None, option("Output", "How many states the table shows.", min=0, metavar="N")] = None
+    verbose: Annotated[bool, option("Output", "Say what the solver chooses, and why.", "--verbose", "-v")] = False

@@ -1,0 +1,94 @@
+"""Where a command's result goes, and in which format."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Self, TextIO
+
+from mdpkit.cli.options import option
+from mdpkit.errors import mistake
+from mdpkit.report.files import replacing
+from mdpkit.text import printable
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+_BY_SUFFIX = {".json": Format.JSON, ".csv": Format.CSV, ".txt": Format.TABLE}
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Output:
+    format: Annotated[Format | None, option("Output", "By default a table, or what -o's extension says.")] = None
+    path: Annotated[
+        Path | None,
+        option("Output", "Write the whole result to a .json, .csv or .txt file.", "--output", "-o", metavar="FILE"),
+    ] = None
+
+    def checked(self, *inputs: str | None) -> Self:
+        """With the format settled, and with whatever would fail after the work refused before it."""
+        path = self.path
+        if path is None or str(path) == "-":
+            return replace(self, format=self.format or Format.TABLE, path=None)
+        if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112 (never raises, unlike pathlib)
+            raise mistake(
+                f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "its folder does not exist")
+            )
+        if any(each and os.path.realpath(each) == os.path.realpath(path) for each in inputs):
+            raise mistake(f"-o would overwrite the input {path}", remedy="Choose another name.")
+        implied = _BY_SUFFIX.get(path.suffix.lower())
+        if self.format is None and implied is None:
+            raise mistake(f"the name {path} gives no format", remedy="End it in .json, .csv or .txt, or give --format.")
+        if self.format is not None and implied not in (None, Format.TABLE, self.format):
+            raise mistake(f"--format {self.format} contradicts the name {path}")
+        return replace(self, format=self.format or implied)
+
+    def sparing_old_result(self) -> Self:
+        """For a result that missed its tolerance, and so must not replace a file."""
+        if self.path is None or not self.path.is_file():
+            return self
+        beside = self.path.with_suffix(f".unconverged{self.path.suffix}")
+        say(f"{self.path} is left as it was. The best result so far is in {beside}.")
+        return replace(self, path=beside)
+
+    @contextmanager
+    def opened(self) -> Iterator[TextIO]:
+        if self.path is not None:
+            with replacing(self.path) as file:
+                yield file
+            return
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+            if self.format != Format.TABLE:
+                sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        is_csv_on_terminal = self.format == Format.CSV and sys.stdout.isatty()
+        try:
+            yield _Printable(sys.stdout) if is_csv_on_terminal else sys.stdout
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise mistake(f"cannot write the result: {error.strerror}") from None
+
+
+class _Printable(io.StringIO):
+    """Shows control characters in CSV rows, which a terminal would otherwise obey."""
+
+    def __init__(self, out: TextIO) -> None:
+        super().__init__()
+        self._out = out
+
+    def write(self, row: str) -> int:
+        return self._out.write(printable(row.removesuffix("\r\n")) + "\n")

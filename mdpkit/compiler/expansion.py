@@ -1,0 +1,242 @@
+"""Expanding a set of states into a matrix for each step of their transitions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from mdpkit.arrays import Array, Matrix, csr, distinct, distinct_rows, offsets_of
+from mdpkit.compiler.program import Program, Step
+from mdpkit.compiler.step import PIECE, Budget, Rows, Stepper, choice_column, guarded
+from mdpkit.compiler.variables import KEY
+from mdpkit.errors import Problem, Site
+from mdpkit.expressions.evaluate import rows_where
+from mdpkit.expressions.frame import Frame, RowError
+from mdpkit.expressions.values import numbers
+from mdpkit.limits import Limits
+from mdpkit.model.probability import without_noise
+from mdpkit.model.states import action_label, state_label
+
+T = TypeVar("T")
+Action = tuple[int, tuple[int, ...]]
+"""The position of an action's table, and the code of each of its choices."""
+
+_SAMPLES = 5
+_SAMPLE_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The transitions out of `keys`. Where `problems` is not empty, the rows that failed lead nowhere."""
+
+    keys: Array
+    terminal: Array
+    state_offsets: Array
+    pair_actions: Array
+    actions: list[str]
+    idle_actions: list[str]
+    factors: list[Matrix]
+    targets: Array
+    """The key of each column of the last factor."""
+    payoffs: Array
+    problems: list[Problem]
+    outcomes: int
+
+
+@dataclass(frozen=True)
+class _Failure:
+    stage: int
+    row: int
+    step: Step | None
+    error: RowError
+
+
+class Expander:
+    """Runs a program's steps, in chunks of rows sized by how many outcomes the last ones had."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.fan_outs: dict[int, float] = {}
+
+    def expand(self, keys: Array, limits: Limits, *, confined: bool = False) -> Expansion:
+        """`confined` makes it a problem to leave `keys`, which is slower than finding out afterwards."""
+        return _Run(self, keys, limits, confined).expansion()
+
+
+class _Run:
+    def __init__(self, expander: Expander, keys: Array, limits: Limits, confined: bool) -> None:
+        self.program, self.fan_outs = expander.program, expander.fan_outs
+        self.variables = expander.program.variables
+        self.budget = Budget(limits)
+        self.confined = confined
+        self.sources = [keys]
+        self.factors: list[Matrix] = []
+        self.failures: dict[Site, _Failure] = {}
+        self.action_ids: dict[Action, int] = {}
+        self.terminal = np.zeros(len(keys), bool)
+        self.nothing = Rows.staying(keys[:0])
+
+    def expansion(self) -> Expansion:
+        keys = self.sources[0]
+        chunks = list(self._in_chunks(0, self._act))
+        state_offsets = offsets_of(np.concatenate([counts for counts, _, _ in chunks]))
+        ids = np.concatenate([ids for _, ids, _ in chunks])
+        parts = [rows for _, _, rows in chunks]
+        del chunks
+        payoffs = [self._add_factor(parts)]
+        for stage in range(1, len(self.program.then) + 1):
+            payoffs.append(self._add_factor(list(self._in_chunks(stage, self._follow))))
+        means, magnitudes = payoffs.pop()
+        for factor, (own_means, own_magnitudes) in zip(self.factors[-2::-1], payoffs[::-1], strict=True):
+            means, magnitudes = own_means + factor @ means, own_magnitudes + factor @ magnitudes
+        ordered = sorted(self.action_ids)
+        ranks = np.argsort([self.action_ids[action] for action in ordered]).astype(np.int32)
+        labels, pair_actions = [self._label(action) for action in ordered], ranks.take(ids)
+        seen = {position for position, _ in ordered}
+        return Expansion(
+            keys=keys,
+            terminal=self.terminal,
+            state_offsets=state_offsets,
+            pair_actions=pair_actions,
+            actions=labels,
+            idle_actions=[step.name for position, step in enumerate(self.program.actions) if position not in seen],
+            factors=self.factors,
+            targets=self.sources[-1],
+            payoffs=without_noise(means, magnitudes),
+            problems=[self._problem(x, state_offsets, pair_actions, labels) for x in self.failures.values()],
+            outcomes=self.budget.spent,
+        )
+
+    def _add_factor(self, parts: list[Rows]) -> tuple[Array, Array]:
+        rows = Rows.joined(parts or [self.nothing])
+        parts.clear()
+        targets, columns = distinct(rows.keys)
+        self.sources.append(targets.astype(self.sources[0].dtype, copy=False))
+        self.factors.append(csr(rows.chances, columns, offsets_of(rows.counts), len(targets)))
+        return rows.payoffs, rows.magnitudes
+
+    def _in_chunks(self, stage: int, work: Callable[[int, Array], T]) -> Iterator[T]:
+        size, start, is_sampled = len(self.sources[stage]), 0, False
+        while start < size:
+            fan_out = self.fan_outs.get(stage, PIECE / 4)
+            stop, before = min(size, start + max(1, int(2 * PIECE / fan_out))), self.budget.spent
+            yield work(stage, np.arange(start, stop))
+            measured = (self.budget.spent - before) / (stop - start)
+            # The first rows may be the light ones, so chunks grow gradually.
+            self.fan_outs[stage], start = max(measured, fan_out / 16, 2.0), stop
+            if not is_sampled and self.budget.spent + measured * (size - start) > self.budget.limits.max_transitions:
+                is_sampled = True
+                self._refuse_by_sample(stage, work)
+
+    def _refuse_by_sample(self, stage: int, work: Callable[[int, Array], object]) -> None:
+        """Refuse at once if every one of a few random samples says that the limit will be passed."""
+        size, budget, spent = len(self.sources[stage]), self.budget, self.budget.spent
+        estimates = []
+        for sample in np.random.default_rng(0).integers(size, size=(_SAMPLES, _SAMPLE_ROWS)):
+            rows = np.unique(sample)
+            work(stage, rows)
+            estimates.append((budget.spent - spent) * size // len(rows))
+            budget.spent = spent
+            if estimates[-1] <= budget.limits.max_transitions:
+                return
+        raise budget.limits.exceeded("max_transitions", f"the model has about {min(estimates):,} transitions")
+
+    def _tolerantly(
+        self, stage: int, step: Step | None, rows: Array, work: Callable[[Frame, Array], T]
+    ) -> tuple[Array, T | None]:
+        """The rows on which `work` succeeds, and its result on them. Failures are noted."""
+        while len(rows):
+            spent = self.budget.spent
+            try:
+                return rows, work(self.variables.frame(self.sources[stage][rows]), rows)
+            except RowError as error:
+                failure = _Failure(stage, int(rows[error.origins[0]]), step, error.with_traceback(None))
+                self.failures.setdefault(error.problems[0].site, failure)
+                rows, self.budget.spent = np.delete(rows, error.origins), spent
+        return rows, None
+
+    def _stepper(self, stage: int) -> Stepper:
+        is_checked = self.confined and stage == len(self.program.then)
+        return Stepper(self.variables, self.budget, self.sources[0] if is_checked else None)
+
+    def _act(self, stage: int, rows: Array) -> tuple[Array, Array, Rows]:
+        """Each state's number of pairs, each pair's action, and where it leads."""
+        live = rows
+        if (terminal := self.program.terminal) is not None:
+            tested, stopped = self._tolerantly(0, None, rows, lambda frame, _: rows_where(terminal, frame))
+            live = tested if stopped is None else np.delete(tested, stopped)
+            self.terminal[rows] = True
+            self.terminal[live] = False
+        pieces = [(rows[:0], np.zeros(0, np.int32), self.nothing)]
+        for position, step in enumerate(self.program.actions):
+            _, found = self._tolerantly(0, step, live, partial(self._pairs, position))
+            pieces += found or []
+        states, ids, parts = zip(*(pieces[1:] or pieces), strict=True)
+        owners, action_ids, joined = np.concatenate(states), np.concatenate(ids), Rows.joined(parts)
+        if len(self.program.actions) > 1:
+            order = np.argsort(owners, kind="stable")
+            action_ids, joined = action_ids[order], joined.reordered(order)
+        return np.bincount(owners - rows[0], minlength=rows[-1] - rows[0] + 1), action_ids, joined
+
+    def _pairs(self, position: int, frame: Frame, rows: Array) -> list[tuple[Array, Array, Rows]]:
+        step, stepper, pieces = self.program.actions[position], self._stepper(0), []
+        for pairs in stepper.chosen(step, guarded(step.guards, frame)):
+            codes = [numbers(pairs[choice_column(choice.name)]) for choice in step.choices]
+            examples, groups = distinct_rows(codes, pairs.size)
+            combinations = zip(*(code[examples].tolist() for code in codes), strict=True) if codes else [()]
+            ids = [self.action_ids.setdefault((position, x), len(self.action_ids)) for x in combinations]
+            states = rows.take(pairs.origins(np.arange(pairs.size)))
+            pieces.append((states, np.array(ids, np.int32).take(groups), stepper.apply(step, pairs)))
+        return pieces
+
+    def _follow(self, stage: int, rows: Array) -> Rows:
+        step, stepper = self.program.then[stage - 1], self._stepper(stage)
+
+        def work(frame: Frame, _: Array) -> Rows:
+            active = guarded(step.guards, frame)
+            if active.size == frame.size:
+                return stepper.apply(step, frame)
+            applied = active.origins(np.arange(active.size))
+            skipped = np.delete(np.arange(frame.size), applied)
+            kept = numbers(frame[KEY])[skipped]
+            stepper.check_allowed(kept, frame.select(skipped))
+            parts = [stepper.apply(step, active) if active.size else self.nothing, Rows.staying(kept)]
+            return Rows.joined(parts).reordered(np.argsort(np.append(applied, skipped), kind="stable"))
+
+        done, result = self._tolerantly(stage, step, rows, work)
+        result = result or self.nothing
+        if len(done) == len(rows):
+            return result
+        failed = np.setdiff1d(rows, done)
+        zeros = np.zeros(len(failed))
+        nowhere = replace(self.nothing, counts=zeros.astype(np.int32), payoffs=zeros, magnitudes=zeros)
+        return Rows.joined([result, nowhere]).reordered(np.argsort(np.append(done, failed)))
+
+    def _label(self, action: Action) -> str:
+        step = self.program.actions[action[0]]
+        codes = zip(step.choices, action[1], strict=True)
+        return action_label(step.name, (x.items.items[code] if x.items else code for x, code in codes))
+
+    def _problem(self, failure: _Failure, state_offsets: Array, pair_actions: Array, labels: list[str]) -> Problem:
+        """The failure with its witness: a state and an action that lead to it, and what was drawn."""
+        row, step, seen = failure.row, failure.step, failure.error.example
+        action = ""
+        if failure.stage:
+            for factor in reversed(self.factors[: failure.stage]):
+                row = int(np.searchsorted(factor.indptr, np.argmax(factor.indices == row), side="right")) - 1
+            action = labels[pair_actions[row]]
+            row = int(np.searchsorted(state_offsets, row, side="right")) - 1
+        elif step is not None:
+            is_chosen = all(choice.name in seen for choice in step.choices)
+            codes = tuple(seen[choice_column(choice.name)] for choice in step.choices) if is_chosen else None
+            action = step.name if codes is None else self._label((self.program.actions.index(step), codes))
+        parts = [f"in state {self.variables.label(self.sources[0], row)}"]
+        if action and self.program.has_actions:
+            parts.append(f"action {action}")
+        if step is not None and failure.stage:
+            parts.append(f"at {step.name} with {self.variables.label(self.sources[failure.stage], failure.row)}")
+        if step is not None and (drawn := {name: seen[name] for name in step.draws if name in seen}):
+            parts.append(f"having drawn {state_label(drawn)}")
+        return replace(failure.error.problems[0], witness=", ".join(parts))

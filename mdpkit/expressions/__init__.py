@@ -1,0 +1,1 @@
+"""The expression language: parse, resolve names, and evaluate over arrays."""

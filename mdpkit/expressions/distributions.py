@@ -1,0 +1,194 @@
+"""The distributions that a step can draw from. Their arguments may differ from row to row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import Array, distinct_rows, offsets_of, reduce_rows
+from mdpkit.expressions.arithmetic import calculate
+from mdpkit.expressions.lookup import Tables
+from mdpkit.expressions.values import (
+    Coded,
+    Invalid,
+    Value,
+    as_lists,
+    flattened,
+    integers,
+    is_of_type,
+    item,
+    numbers,
+    pick,
+    reals,
+    require,
+    shown,
+    take,
+)
+from mdpkit.model.probability import SUM_REMEDY, is_probability, sums_to_one
+
+TAIL = 1e-12
+_UNDERFLOW = 1e-307
+_FARTHEST = 2**53
+_ONE = np.ones(1, np.int64)
+
+
+@dataclass(frozen=True)
+class Support:
+    """How many values each row can draw. `outcomes(rows, k)` gives their `k`-th values and probabilities."""
+
+    counts: Array
+    outcomes: Callable[[Array, Array], tuple[Value, Array]]
+
+
+def probabilities(value: Value, what: str = "a probability") -> Array:
+    chances = reals(value)
+    if (chances > 0.999).any():
+        # What differs from 1 only by rounding is 1, so that its complement makes no transition.
+        chances = np.where(numbers(calculate("-", _ONE, value)) == 0, 1.0, chances)
+    require(is_probability(chances), lambda row: f"{what} must be from 0 to 1, not {shown(value, row)}")
+    return np.minimum(chances, 1.0)
+
+
+def _special() -> Any:
+    """scipy.special, which is slow to import and which most specs never need."""
+    from scipy import special
+
+    return special
+
+
+def _at_least(lowest: int, given: Array, what: str) -> Array:
+    require(given >= lowest, lambda row: f"{what} must be at least {lowest}, not {shown(given, row)}")
+    return given
+
+
+def _counting(low: Array, high: Array, chance: Callable[..., Array], *arguments: Array) -> Support:
+    """The integers from `low` to `high`, each with probability `chance(value, *arguments)`."""
+    counts = np.minimum(high.astype(float) - low, _FARTHEST).astype(np.int64) + 1
+    counts = np.where(counts < 2**40, high - low + 1, counts)
+    is_constant = all(len(x) == 1 for x in (counts, low, *arguments))
+
+    def outcomes(rows: Array, k: Array) -> tuple[Value, Array]:
+        values = pick(low, rows) + k
+        with np.errstate(all="ignore"):
+            if is_constant and counts[0] <= len(k):
+                return values, pick(chance(low + np.arange(counts[0]), *arguments), k)
+            return values, chance(values, *(pick(x, rows) for x in arguments))
+
+    return Support(counts, outcomes)
+
+
+def _cut(
+    low: int, most: Value | None, mass: Callable[..., Array], above: Callable[..., Array], *arguments: Array
+) -> Support:
+    """A distribution with no upper end, whose last value takes the tail. `above(k)` is P(X > k)."""
+    examples, groups = distinct_rows(arguments, max(map(len, arguments)))
+    cases = [pick(x, examples) for x in arguments]
+    tail = TAIL if most is None else _UNDERFLOW
+    before, last = np.full(len(examples), low - 1), np.full(len(examples), low)
+    while (short := (above(last, *cases) >= tail) & (last < _FARTHEST)).any():
+        before, last = np.where(short, last, before), np.where(short, 2 * last + 1, last)
+    while (open_ := last - before > 1).any():
+        middle = np.where(open_, (before + last) // 2, last)
+        short = open_ & (above(middle, *cases) >= tail)
+        before, last = np.where(short, middle, before), np.where(short, last, middle)
+    last = last[groups]
+    if most is not None:
+        last = np.minimum(last, _at_least(low, integers(most, "max"), "max"))
+    rest = np.where(last > low, above(np.maximum(last - 1, low), *arguments), 1.0)
+
+    def chance(k: Array, last: Array, rest: Array, *given: Array) -> Array:
+        return np.where(k == last, rest, mass(k, *given))
+
+    return _counting(np.array([low]), last, chance, last, rest, *arguments)
+
+
+def bernoulli(p: Value) -> Support:
+    return _counting(_ONE - 1, _ONE, lambda k, p: np.where(k, p, 1 - p), probabilities(p, "p"))
+
+
+def uniform_int(low: Value, high: Value) -> Support:
+    first, last = integers(low, "low"), integers(high, "high")
+    require(first <= last, lambda row: f"uniform_int({item(first, row)}, {item(last, row)}) has no values")
+    return _counting(first, last, lambda _, width: 1 / width, np.maximum((last - first + 1).astype(float), 1))
+
+
+def binomial(n: Value, p: Value) -> Support:
+    trials, chance = _at_least(0, integers(n, "n"), "n"), probabilities(p, "p")
+
+    def mass(k: Array, n: Array, p: Array) -> Array:
+        special = _special()
+        ways = special.gammaln(n + 1.0) - special.gammaln(k + 1.0) - special.gammaln(n - k + 1.0)
+        result: Array = np.exp(ways + special.xlogy(k, p) + special.xlog1py(n - k, -p))
+        return result
+
+    return _counting(trials * (chance == 1), trials * (chance > 0), mass, trials, chance)
+
+
+def poisson(mean: Value, max: Value | None = None) -> Support:
+    special = _special()
+    return _cut(
+        0,
+        max,
+        lambda k, mean: np.exp(special.xlogy(k, mean) - mean - special.gammaln(k + 1.0)),
+        lambda k, mean: special.gammainc(k + 1.0, mean),
+        _at_least(0, reals(mean), "the mean"),
+    )
+
+
+def _chance_of_success(p: Value, most: Value | None) -> Array:
+    chances = probabilities(p, "p")
+    if most is None:
+        require(chances > 0, lambda _: "with p = 0 the draw never ends", "Give it a last value with max=.")
+    return chances
+
+
+def geometric(p: Value, max: Value | None = None) -> Support:
+    def above(k: Array, p: Array) -> Array:
+        result: Array = np.exp(_special().xlog1py(k, -p))
+        return result
+
+    return _cut(1, max, lambda k, p: p * above(k - 1, p), above, _chance_of_success(p, max))
+
+
+def negative_binomial(n: Value, p: Value, max: Value | None = None) -> Support:
+    special, successes = _special(), _at_least(0, reals(n), "n")
+
+    def mass(k: Array, n: Array, p: Array) -> Array:
+        ways = special.gammaln(k + n) - special.gammaln(k + 1.0) - special.gammaln(n)
+        result: Array = np.exp(ways + special.xlogy(n, p) + special.xlog1py(k, -p))
+        return result
+
+    def above(k: Array, n: Array, p: Array) -> Array:
+        return np.where(n > 0, special.betainc(k + 1.0, n, 1 - p), 0.0)
+
+    return _cut(0, max, mass, above, successes, _chance_of_success(p, max))
+
+
+def categorical(p: Value) -> Support:
+    lists = as_lists(p, list | dict, "a list or a table of probabilities")
+    require(lists.lengths > 0, lambda _: "categorical needs at least one probability")
+    # Rows that share a list are checked once.
+    examples, groups = distinct_rows([lists.starts], len(lists))
+    cases = as_lists(take(lists, examples), list, "a list")
+    offsets = offsets_of(cases.lengths)
+    try:
+        chances = np.broadcast_to(probabilities(take(cases.parts, flattened(cases))), offsets[-1])
+    except Invalid as failure:
+        failed = reduce_rows(np.logical_or, np.broadcast_to(failure.rows, offsets[-1]), offsets, False)
+        raise Invalid(failed[groups], failure.message) from None
+    sums = reduce_rows(np.add, chances, offsets, 0.0)[groups]
+    require(sums_to_one(sums), lambda row: f"the probabilities sum to {item(sums, row):.10g}, not 1", SUM_REMEDY)
+    keys = Tables.of(p.palette).keys if isinstance(p, Coded) and is_of_type(p, dict).any() else None
+
+    def outcomes(rows: Array, k: Array) -> tuple[Value, Array]:
+        values = k if keys is None else take(keys, pick(lists.starts, rows) + k)
+        return values, chances[offsets[pick(groups, rows)] + k] / pick(sums, rows)
+
+    return Support(lists.lengths, outcomes)
+
+
+DISTRIBUTIONS: dict[str, Callable[..., Support]] = {
+    function.__name__: function
+    for function in (bernoulli, uniform_int, binomial, poisson, geometric, negative_binomial, categorical)
+}

@@ -1,0 +1,220 @@
+"""Equality, membership and indexing, for every kind of value."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mdpkit.arrays import Array, distinct_rows, offsets_of, owners_of, positions_in
+from mdpkit.expressions.values import (
+    Coded,
+    Invalid,
+    Lists,
+    Palette,
+    Value,
+    as_lists,
+    column,
+    integers,
+    is_of_type,
+    item,
+    numbers,
+    pick,
+    require,
+    shown,
+    take,
+)
+from mdpkit.model.domains import MATCH_TOLERANCE, Scalar
+from mdpkit.text import quote, suggest
+
+T = TypeVar("T")
+
+_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_MEMO_SIZE = 64
+
+
+def key_meaning(key: str) -> Scalar:
+    """A table key that spells a number or a boolean is that."""
+    if key in ("true", "false"):
+        return key == "true"
+    if not _NUMERAL.fullmatch(key) or not math.isfinite(float(key)):
+        return key
+    return int(key) if key.lstrip("+-").isdigit() and len(key) < 20 and abs(int(key)) < 2**63 else float(key)
+
+
+class Finder:
+    """Finds values among distinct labels and numbers. A float matches the nearest number, if that is close."""
+
+    def __init__(self, items: Sequence[Scalar], *, as_table_keys: bool = False) -> None:
+        self.items = items
+        self._as_table_keys = as_table_keys
+        self._labels = {label: index for index, label in enumerate(items) if isinstance(label, str)}
+        numeric = sorted((number, index) for index, number in enumerate(items) if not isinstance(number, str))
+        self._numbers = np.array([number + 0 for number, _ in numeric])
+        self._indices = np.array([index for _, index in numeric], np.int64)
+
+    @cached_property
+    def _reach(self) -> Array:
+        # Zero has no size to be relative to, so it takes that of the smallest other number.
+        sizes = np.abs(self._numbers.astype(float))
+        return np.where(sizes > 0, MATCH_TOLERANCE * sizes, MATCH_TOLERANCE * sizes[sizes > 0].min(initial=1.0))
+
+    def find(self, value: Value) -> Array:
+        """Each row's index among the items, or -1."""
+        if isinstance(value, Lists):
+            return np.full(1, -1)
+        if isinstance(value, Coded):
+            return _remembered(value.palette, self, self._find_items).take(value.codes)
+        wanted, known = numbers(value), self._numbers
+        if not len(known):
+            return np.full(1, -1)
+        above = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        if wanted.dtype.kind != "f" and known.dtype.kind != "f":
+            return np.where(known[above] == wanted, self._indices[above], -1)
+        wanted, below = wanted.astype(float), np.maximum(above - 1, 0)
+        nearest = np.where(np.abs(known[above] - wanted) <= np.abs(known[below] - wanted), above, below)
+        return np.where(np.abs(known[nearest] - wanted) <= self._reach[nearest], self._indices[nearest], -1)
+
+    def _find_items(self, palette: Palette) -> Array:
+        if self._as_table_keys:
+            palette = Palette([key_meaning(x) if isinstance(x, str) else x for x in palette.items])
+        labels = [self._labels.get(x, -1) if isinstance(x, str) else -1 for x in palette.items]
+        return np.where(palette.has_type(int | float), self.find(palette.numbers), labels)
+
+
+def _remembered(palette: Palette, key: object, compute: Callable[[Palette], T]) -> T:
+    found: T | None = palette.memo.get(key)
+    if found is None:
+        if len(palette.memo) > _MEMO_SIZE:
+            palette.memo.clear()
+        found = palette.memo[key] = compute(palette)
+    return found
+
+
+class Tables:
+    """The keys of a palette's tables, in the order of `Palette.parts`."""
+
+    def __init__(self, palette: Palette) -> None:
+        keys = [
+            key
+            for x in palette.items
+            if not isinstance(x, int | float)
+            for key in (map(key_meaning, x) if isinstance(x, dict) else range(len(x)))
+        ]
+        codes: dict[Scalar, int] = {}
+        key_codes = np.array([codes.setdefault(key, len(codes)) for key in keys], np.int64)
+        self.keys = column(keys)
+        self._finder = Finder(list(codes), as_table_keys=True)
+        entries = owners_of(offsets_of(palette.lengths)) * np.int64(len(codes)) + key_codes
+        self._order = np.argsort(entries)
+        self._entries = entries[self._order]
+        for twin in np.flatnonzero(self._entries[1:] == self._entries[:-1])[:1]:
+            raise Invalid(np.ones(1, bool), f"a table has the key {quote(keys[self._order[twin]])} twice")
+
+    @classmethod
+    def of(cls, palette: Palette) -> "Tables":
+        return _remembered(palette, "tables", cls)
+
+    def positions(self, tables: Array, keys: Value) -> Array:
+        """Each entry's position in `Palette.parts`, or -1."""
+        codes, width = self._finder.find(keys), len(self._finder.items)
+        if len(tables) == 1 and width < len(codes):
+            return np.append(self._positions(tables * width + np.arange(width)), -1).take(codes)
+        return np.where(codes >= 0, self._positions(tables * width + codes), -1)
+
+    def _positions(self, entries: Array) -> Array:
+        return np.append(self._order, -1)[positions_in(self._entries, entries)]
+
+
+def index(container: Value, key: Value) -> Value:
+    if isinstance(container, Coded) and is_of_type(container, dict).any():
+        as_lists(container, dict | list | str, "a list, a table or text")
+        positions = Tables.of(container.palette).positions(container.codes, key)
+        if (missing := positions < 0).any():
+            row = int(np.argmax(missing))
+            wanted, table = item(key, row), item(container, row)
+            remedy = suggest(wanted, table) if isinstance(table, dict) else ""
+            if isinstance(wanted, float):
+                remedy += ' In TOML, a key with a decimal point needs quotes, as in "0.5" = 1.'
+            raise Invalid(missing, f"the table has no key {quote(wanted)}", remedy.strip())
+        return take(container.palette.parts, positions)
+    lists = as_lists(container, list | str, "a list, a table or text")
+    at = integers(key, "an index")
+    require(
+        (at >= 0) & (at < lists.lengths),
+        lambda row: f"the index {item(at, row)} is outside 0..{item(lists.lengths, row) - 1}",
+        "Indices count from 0, and cannot be negative.",
+    )
+    return take(lists.parts, lists.starts + at)
+
+
+def equal(left: Value, right: Value) -> Array:
+    if isinstance(left, Lists) or isinstance(right, Lists):
+        return _equal_lists(left, right)
+    if isinstance(left, Coded) and isinstance(right, Coded):
+        if len(right) == 1:
+            wanted = item(right)
+            return np.array([x == wanted for x in left.palette.items]).take(left.codes)
+        if len(left) == 1:
+            return equal(right, left)
+        ids: dict[object, int] = {}
+        mine, theirs = (
+            np.array([ids.setdefault(_hashable(x), len(ids)) for x in side.palette.items]).take(side.codes)
+            for side in (left, right)
+        )
+        return np.equal(mine, theirs)
+    if isinstance(right, Coded):
+        left, right = right, left
+    if isinstance(left, Coded):
+        return np.logical_and(left.palette.numbers.take(left.codes) == numbers(right), is_of_type(left, float))
+    return np.equal(numbers(left), numbers(right))
+
+
+def _hashable(literal: Any) -> object:
+    if isinstance(literal, dict):
+        return frozenset((key_meaning(key), _hashable(value)) for key, value in literal.items())
+    return tuple(map(_hashable, literal)) if isinstance(literal, list) else literal
+
+
+def _equal_lists(left: Value, right: Value) -> Array:
+    result = np.zeros(max(len(left), len(right)), bool)
+    rows = np.flatnonzero(is_of_type(left, list) & is_of_type(right, list) | result)
+    if not len(rows):
+        return result
+    mine, theirs = (as_lists(take(side, rows), list, "a list") for side in (left, right))
+    same = np.broadcast_to(mine.lengths == theirs.lengths, len(rows)).copy()
+    for k in range(int(mine.lengths.max())):
+        if len(open_rows := np.flatnonzero(same & (mine.lengths > k))):
+            same[open_rows] = equal(_element(mine, open_rows, k), _element(theirs, open_rows, k))
+    result[rows] = same
+    return result
+
+
+def _element(lists: Lists, rows: Array, k: int) -> Value:
+    return take(lists.parts, pick(lists.starts, rows) + k)
+
+
+def contains(container: Value, member: Value) -> Array:
+    lists = as_lists(container, list | str | dict, "a list, a table or text")
+    size = max(len(container), len(member))
+    if isinstance(container, Coded):
+        if is_of_type(container, dict).any():
+            return Tables.of(container.palette).positions(container.codes, member) >= 0
+        if is_of_type(container, str).any():
+            return _contains_text(container, member, size)
+        if len(container) == 1 and isinstance(lists.parts, np.ndarray) and isinstance(member, np.ndarray):
+            return np.isin(member, lists.parts[lists.starts[0] :][: lists.lengths[0]])
+    found = np.zeros(size, bool)
+    for k in range(int(lists.lengths.max())):
+        if len(rows := np.flatnonzero(~found & (lists.lengths > k))):
+            found[rows] = equal(take(member, rows), _element(lists, rows, k))
+    return found
+
+
+def _contains_text(container: Coded, member: Value, size: int) -> Array:
+    require(is_of_type(member, str), lambda row: f"only text can be in text, not {shown(member, row)}")
+    assert isinstance(member, Coded)
+    examples, groups = distinct_rows([container.codes, member.codes], size)
+    return np.array([item(member, row) in item(container, row) for row in examples.tolist()]).take(groups)

@@ -1,0 +1,1 @@
+"""The compiled model: names, criterion, transitions, policies and graph structure."""

@@ -1,0 +1,43 @@
+"""Searches of the transition graph. They run in scipy, with no recursion and no Python loop per state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import Array, Matrix, csr, offsets_of
+
+
+def csgraph() -> Any:
+    """scipy's graph algorithms, imported on first use to keep start-up short."""
+    from scipy.sparse import csgraph
+
+    return csgraph
+
+
+def digraph(heads: Array, offsets: Array) -> Matrix:
+    """The graph in which node `i` has edges to `heads[offsets[i]:offsets[i + 1]]`."""
+    return csr(np.broadcast_to(1.0, len(heads)), heads, offsets, len(offsets) - 1)
+
+
+def breadth_first(heads: Array, offsets: Array, sources: Array) -> tuple[Array, Array]:
+    """The nodes that the sources reach, nearest first, and the node from which each was first reached."""
+    root = len(offsets) - 1
+    rooted = digraph(np.append(heads, sources.astype(heads.dtype)), np.append(offsets, len(heads) + len(sources)))
+    order, parents = csgraph().breadth_first_order(rooted, root)
+    return order[1:], parents[:-1]
+
+
+def reached_through(state_offsets: Array, factors: Sequence[Matrix], onward: Array, sources: Array) -> Array:
+    """Whether each column of the last factor can be reached from the source states.
+
+    `onward` gives the state that each of those columns is, or -1 where the search is to stop.
+    """
+    firsts = offsets_of(np.array([len(state_offsets) - 1, *(factor.shape[1] for factor in factors)]))
+    heads = [factor.indices + int(first) for factor, first in zip(factors, firsts[1:], strict=False)]
+    counts = [np.diff(factors[0].indptr[state_offsets]), *(np.diff(factor.indptr) for factor in factors[1:])]
+    heads.append(onward[onward >= 0].astype(heads[0].dtype))
+    order, _ = breadth_first(np.concatenate(heads), offsets_of(np.concatenate([*counts, onward >= 0])), sources)
+    reached = np.zeros(firsts[-1], bool)
+    reached[order] = True
+    return reached[firsts[-2] :]

@@ -1,0 +1,115 @@
+"""A result as plain data, which every output format is made from."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import Array
+from mdpkit.model.policy import Policy
+from mdpkit.solvers.solution import Solution
+
+FORMAT_VERSION = 1
+_BATCH_CELLS = 2**16
+
+
+def number(value: float | None) -> float | str | None:
+    """A float as JSON can hold it."""
+    return value if value is None or math.isfinite(value) else str(value)
+
+
+def numbers(values: Array) -> list[Any]:
+    listed: list[Any] = values.tolist()
+    return listed if np.isfinite(values).all() else list(map(number, listed))
+
+
+def actions_at(policy: Policy, indices: Array, times: slice = slice(0, 1)) -> list[list[Any]]:
+    """For each of these states, its action at each time."""
+    mdp = policy.mdp
+    if policy.ranks is None:
+        return [[policy.action_at(index)] for index in indices.tolist()]
+    names = np.array([*(mdp.actions if mdp.has_actions else [None]), None], object)
+    pairs = (mdp.state_offsets[indices] + policy.ranks[times, indices]).T
+    chosen = np.full(pairs.shape, -1)
+    is_live = ~mdp.terminal[indices]
+    chosen[is_live] = mdp.pair_actions[pairs[is_live]]
+    listed: list[list[Any]] = names[chosen].tolist()
+    return listed
+
+
+@dataclass(frozen=True)
+class Report:
+    solution: Solution
+    with_q: bool = False
+    optimum: Solution | None = None
+    """What an evaluated policy is compared with."""
+
+    def gaps(self) -> Array:
+        """How much worse than optimal each value is. What is within the two error bounds counts as 0."""
+        assert self.optimum is not None
+        mine, best = self.solution, self.optimum
+        with np.errstate(invalid="ignore"):
+            gaps = mine.mdp.sign * (best.values - mine.values)
+        is_equal = (best.values == mine.values) | (np.abs(gaps) <= mine.errors + best.errors)
+        return np.where(is_equal, 0.0, gaps)
+
+    def summary(self) -> dict[str, Any]:
+        solution, mdp = self.solution, self.solution.mdp
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "name": mdp.name,
+            "criterion": solution.criterion,
+            "discount": None if mdp.criterion.average else mdp.discount,
+            "horizon": mdp.horizon,
+            "objective": solution.objective,
+            "method": solution.method,
+            "iterations": solution.iterations,
+            "tolerance": solution.tolerance,
+            "converged": solution.converged,
+            "relaxed": solution.relaxed,
+            "error_bound": number(solution.error_bound),
+            "initial_value": number(solution.initial_value),
+        }
+        if self.optimum is not None:
+            facts["optimal_initial_value"] = number(self.optimum.initial_value)
+            facts["largest_gap"] = number(float(self.gaps().max()))
+        return facts
+
+    def states(self, most: int | None = None) -> Iterator[dict[str, Any]]:
+        solution, mdp = self.solution, self.solution.mdp
+        count = mdp.n_states if most is None else min(most, mdp.n_states)
+        by_state: dict[str, Array] = {}
+        if self.optimum is not None:
+            by_state |= {"optimal_value": self.optimum.values, "gap": self.gaps()}
+        has_ties = np.zeros(mdp.n_states, bool)
+        has_ties[mdp.pair_states[solution.tied]] = True
+        batch = 1 + _BATCH_CELLS // (mdp.horizon or 1)
+        for start in range(0, count, batch):
+            indices = np.arange(start, min(count, start + batch))
+            schedules = actions_at(solution.policy, indices, slice(None))
+            columns = {
+                "state": mdp.states.at(indices),
+                "value": numbers(solution.values[indices]),
+                "action": [schedule[0] for schedule in schedules],
+                **{key: numbers(values[indices]) for key, values in by_state.items()},
+            }
+            if mdp.horizon is not None:
+                columns["schedule"] = [x if len(x) > 1 else x * mdp.horizon for x in schedules]
+            if solution.is_optimal:
+                columns["ties"] = [solution.ties_at(k) if has_ties[k] else [] for k in indices.tolist()]
+            if self.with_q:
+                columns["q"] = [{a: number(q) for a, q in solution.q_at(k).items()} for k in indices.tolist()]
+            yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+    def history(self, most: int | None = None) -> Iterator[dict[str, Any]]:
+        """Each iteration, with lists in the order of the states."""
+        indices = np.arange(self.solution.mdp.n_states)[:most]
+        for count, iteration in enumerate(self.solution.history, 1):
+            yield {
+                "iteration": count,
+                "error_bound": number(iteration.error_bound),
+                "values": numbers(iteration.values[indices]),
+                "policy": [actions[0] for actions in actions_at(iteration.policy, indices)],
+            }

@@ -1,0 +1,125 @@
+"""Results as tables for people."""
+
+import math
+from collections.abc import Iterable, Sequence
+from decimal import ROUND_CEILING, Context
+from itertools import groupby
+from typing import Any, TextIO
+
+from rich.cells import cell_len
+
+from mdpkit.model.mdp import MDP
+from mdpkit.report.records import Report
+from mdpkit.text import counted, listing, printable, shorten, spell
+
+_SHOWN_WHOLE = 50
+_SHOWN_FIRST = 20
+_MOST_Q_COLUMNS = 6
+_HISTORY_STATES = 8
+
+
+class Figure(str):
+    """A cell that is aligned to the right."""
+
+    __slots__ = ()
+
+
+def figure(value: float | str | None, error: float = 0.0) -> Figure:
+    """Up to nine digits, and none that the error bound leaves in doubt."""
+    if value is None or isinstance(value, str):
+        return Figure(value or "")
+    if 0 < error < 1e-3 * max(1.0, abs(value)):
+        value = round(value, math.floor(-math.log10(2 * error))) + 0.0
+    return Figure(f"{value:.9g}")
+
+
+def bound(error: float) -> str:
+    """Two digits, rounded up so that it is still a bound."""
+    return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(float(error)))):.2g}"
+
+
+def write_grid(rows: Iterable[Sequence[str]], out: TextIO) -> None:
+    """Aligned columns. Nothing is wrapped or cut, and no text is read as markup."""
+    grid = [[text if isinstance(text, Figure) else printable(text) for text in row] for row in rows]
+    columns = list(zip(*grid, strict=True))
+    widths = [max(map(cell_len, column)) for column in columns]
+    is_numeric = [any(isinstance(text, Figure) for text in column) for column in columns]
+    for row in grid:
+        pads = (" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True))
+        cells = (pad + text if right else text + pad for text, pad, right in zip(row, pads, is_numeric, strict=True))
+        out.write("  ".join(cells).rstrip() + "\n")
+
+
+def title(mdp: MDP) -> str:
+    facts = f"{counted(mdp.n_states, 'state')}, {mdp.criterion}" + (", minimising cost" * (mdp.objective == "cost"))
+    return printable(f"{mdp.name}: {facts}" if mdp.name else facts)
+
+
+def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
+    """A summary, and the first `most` states: by default all of a short table, and the start of a long one."""
+    solution, mdp = report.solution, report.solution.mdp
+    if most is None:
+        most = mdp.n_states if mdp.n_states <= _SHOWN_WHOLE else _SHOWN_FIRST
+    out.write(title(mdp) + "\n")
+    status = "" if solution.converged else "NOT CONVERGED: "
+    work = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
+    out.write(f"{status}{work}, error at most {bound(solution.error_bound)}\n")
+    if solution.relaxed:
+        out.write("relaxed: rounding lets the tolerance hold only relative to the largest value\n")
+    if mdp.initial is not None:
+        start = f"value at the start: {figure(solution.initial_value, solution.error_bound)}"
+        if report.optimum is not None:
+            start += f" (optimal: {figure(report.optimum.initial_value, report.optimum.error_bound)})"
+        out.write(start + "\n")
+    if rows := [_cells(report, index, record) for index, record in enumerate(report.states(most))]:
+        shown = [k for k in range(len(rows[0])) if any(row[k][1] for row in rows)]
+        out.write("\n")
+        write_grid([[rows[0][k][0] for k in shown], *([row[k][1] for k in shown] for row in rows)], out)
+    if most < mdp.n_states:
+        out.write(f"... and {mdp.n_states - most:,} more. Use --rows N, --format csv or -o FILE to see them.\n")
+    if solution.history:
+        out.write("\n")
+        write_grid(_history_rows(report, mdp.n_states if most > _SHOWN_WHOLE else _HISTORY_STATES), out)
+
+
+def _cells(report: Report, index: int, record: dict[str, Any]) -> list[tuple[str, str]]:
+    """One state's cells, each under its heading."""
+    mdp, error, state = report.solution.mdp, float(report.solution.errors[index]), record["state"]
+    parts = state if isinstance(state, dict) else {"state": str(state)}
+    cells = [(name, Figure(x) if type(x) in (int, float) else spell(x)) for name, x in parts.items()]
+    cells.append(("gain" if mdp.criterion.average else "value", figure(record["value"], error)))
+    if report.optimum is not None:
+        best_error = float(report.optimum.errors[index])
+        cells.append(("optimal", figure(record["optimal_value"], best_error)))
+        cells.append(("gap", figure(record["gap"], error + best_error)))
+    cells.append(("action", "(terminal)" if mdp.terminal[index] else _choice(record["action"])))
+    cells.append(("ties", listing(record.get("ties", ()), 4)))
+    is_timed = report.solution.policy.n_times > 1 and record["action"] is not None
+    cells.append(("schedule", _runs(record["schedule"]) if is_timed else ""))
+    if "q" in record and len(mdp.actions) <= _MOST_Q_COLUMNS:
+        cells += [(f"q({action})", figure(record["q"].get(action), error)) for action in mdp.actions]
+    elif "q" in record:
+        cells.append(("q", ", ".join(f"{action} {figure(q, error)}" for action, q in record["q"].items())))
+    return cells
+
+
+def _choice(action: Any) -> str:
+    if isinstance(action, dict):
+        return listing((f"{name} {chance:.3g}" for name, chance in action.items()), 4)
+    return "" if action is None else str(action)
+
+
+def _runs(schedule: list[Any]) -> str:
+    runs = ((action, len(list(run))) for action, run in groupby(schedule))
+    return listing((f"{action} x{count}" if count > 1 else action for action, count in runs), 6)
+
+
+def _history_rows(report: Report, most: int) -> Iterable[list[str]]:
+    mdp = report.solution.mdp
+    yield ["iteration", "bound", *(shorten(mdp.states.label(k), 30) for k in range(min(most, mdp.n_states)))]
+    for record in report.history(most):
+        cells = (
+            f"{figure(value)} {_choice(action)}"
+            for value, action in zip(record["values"], record["policy"], strict=True)
+        )
+        yield [Figure(record["iteration"]), Figure(bound(record["error_bound"])), *cells]

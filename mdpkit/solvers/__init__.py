@@ -1,0 +1,1 @@
+"""Optimal control and policy evaluation, with proven error bounds."""

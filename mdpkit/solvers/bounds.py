@@ -1,0 +1,94 @@
+"""The proofs. Given values from anywhere, these bound their error, rounding included.
+
+Each rests on one fact: if `T U <= U` then the optimal values are at most `U`, and if `T_policy L >= L` then the
+policy's values are at least `L`. At discount 1, that needs every policy to stop or else to lose without limit.
+docs/methods.md has the derivations.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mdpkit.arrays import UNIT_ROUNDOFF, Array
+from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.run import Answer
+
+_PAD = 1 + 2.0**-40
+"""Covers the few roundings in computing a bound itself."""
+
+
+@dataclass(frozen=True)
+class BackupBounds:
+    """The bounds that cost only one backup."""
+
+    bellman: Bellman
+
+    def noise(self, backup: Backup) -> float:
+        """How far `backed` and `change` can be from their exact values."""
+        return self.bellman.rounding * backup.size + self.bellman.largest_reward_error
+
+    def span(self, backup: Backup) -> tuple[float, float]:
+        """MacQueen's bound: every value is within the second number of `backed` plus the first."""
+        discount = self.bellman.discount
+        if discount == 1:
+            return 0.0, math.inf
+        (low, high), onward = backup.extremes, discount / (1 - discount)
+        shift = onward * (low + high) / 2
+        error = onward * (high - low) / 2 + self.noise(backup) / (1 - discount)
+        return shift, _PAD * error + 8 * UNIT_ROUNDOFF * (onward * backup.residual + backup.size)
+
+    @cached_property
+    def _ceiling(self) -> float:
+        return float(self.bellman.fixed.max(initial=0.0))
+
+    @cached_property
+    def _inverse_losses(self) -> Array | None:
+        """1 over the least that a step from each state loses against the ceiling, if every step does lose."""
+        bellman = self.bellman
+        if bellman.rewards.max(initial=-1.0) >= 0:
+            return None
+        highest = bellman.rewards if bellman.reward_errors is None else bellman.rewards + bellman.reward_errors
+        losses = (1 - bellman.discount) * self._ceiling - bellman.best(highest, -np.inf)
+        return 1 / losses if losses.min() > 0 else None
+
+    def relative(self, backup: Backup) -> float:
+        """Every one of `values` is within this share of its distance below the ceiling."""
+        if self._inverse_losses is None:
+            return math.inf
+        share = _PAD * float(((np.abs(backup.change) + self.noise(backup)) * self._inverse_losses).max())
+        return _PAD * share / (1 - share) if share < 0.5 else math.inf
+
+    def estimate(self, backup: Backup) -> float:
+        """A bound on the largest error, without the cost of an `Answer`."""
+        share = self.relative(backup)
+        return min(self.span(backup)[1], share * (backup.size + self._ceiling) if share < math.inf else share)
+
+    def may_meet(self, backup: Backup, tolerance: float) -> bool:
+        shift, error = self.span(backup)
+        if error <= tolerance * max(1.0, backup.size + abs(shift)):
+            smallest = np.min(np.abs(backup.backed + shift), where=self.bellman.live, initial=np.inf)
+            if error <= tolerance * max(1.0, smallest):
+                return True
+        return self.relative(backup) <= tolerance
+
+    def answer(self, backup: Backup) -> Answer:
+        """In each state, the tighter of the two bounds."""
+        shift, error = self.span(backup)
+        values, errors = backup.backed + shift, np.full(len(backup.values), error)
+        if (share := self.relative(backup)) < math.inf:
+            relative = _PAD * share * np.abs(self._ceiling - backup.values)
+            values, errors = np.where(relative < errors, backup.values, values), np.minimum(relative, errors)
+        live = self.bellman.live
+        return Answer(np.where(live, values, self.bellman.fixed), np.where(live, errors, 0.0), backup.pairs)
+
+
+def is_margin(bellman: Bellman, margin: Array, excess: Array) -> bool:
+    """Whether `margin(s) >= excess + discount * E[margin]` surely holds for every row.
+
+    If `excess` bounds each row's advantage from above, and that of the policy's rows from below too, then
+    `values + margin` and `values - margin` are a `U` and an `L` as above.
+    """
+    surplus, errors = bellman.advantages(margin, excess)
+    return bool((surplus + errors <= 0).all() and (margin >= 0).all())

@@ -1,0 +1,22 @@
+"""The inner loops, twice: in numpy for small models, and compiled by numba for large ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from mdpkit.solvers.kernels.plain import Kernels
+
+COMPILED_FROM = 300_000
+"""The number of transitions from which compiled kernels repay the half second of importing numba."""
+
+
+@contextmanager
+def kernels_for(n_transitions: int, threads: int | None) -> Iterator[Kernels]:
+    if n_transitions < COMPILED_FROM or find_spec("numba") is None:
+        yield Kernels()
+        return
+    from mdpkit.solvers.kernels.compiled import CompiledKernels
+    from mdpkit.solvers.kernels.workers import Workers
+
+    with Workers(threads) as workers:
+        yield CompiledKernels(workers)

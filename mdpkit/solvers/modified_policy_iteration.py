@@ -1,0 +1,20 @@
+"""Modified policy iteration (Puterman and Shin)."""
+
+from collections.abc import Iterator
+
+from mdpkit.arrays import Array
+from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.run import Iterate
+
+_SWEEPS = 20
+
+
+def modified_policy_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+    """A backup to choose the policy, then some sweeps of that policy alone in place of its exact values."""
+    values = bellman.fixed if start is None else start
+    while True:
+        backup = bellman.backup(values)
+        yield Iterate.after("modified-policy-iteration", backup)
+        policy, values = bellman.following(backup.pairs), backup.backed
+        for _ in range(_SWEEPS):
+            values = policy.sweep(values)

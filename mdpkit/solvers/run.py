@@ -1,0 +1,108 @@
+"""What a solve is asked for, and what its parts hand to one another."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mdpkit.arrays import Array, peak
+from mdpkit.solvers.bellman import Backup, Bellman
+
+DEFAULT_TOLERANCE = 1e-8
+
+log = logging.getLogger("mdpkit")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a `progress` callback gets after each iteration."""
+
+    iteration: int
+    error_bound: float
+    """Proven for the values so far; infinite while nothing is."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """One iteration of a method: its values and policy, and the backup from which their error is bounded."""
+
+    method: str
+    backup: Backup
+    values: Array
+    pairs: Array
+
+    @staticmethod
+    def after(method: str, backup: Backup) -> Iterate:
+        return Iterate(method, backup, backup.backed, backup.pairs)
+
+
+Method = Callable[[Bellman, Array | None], Iterator[Iterate]]
+"""Proposes ever better values from an optional start, and ends if it can do no better. It proves nothing."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Both the optimal values and those of the policy `pairs` are within `errors` of `values`."""
+
+    values: Array
+    errors: Array
+    pairs: Array
+    method: str = ""
+    failure: str | None = None
+    """Why the tolerance was not reached."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    values: Array
+    pairs: Array
+    error_bound: float
+
+
+@dataclass
+class Run:
+    """The settings of one solve, and its count of iterations."""
+
+    tolerance: float = DEFAULT_TOLERANCE
+    max_iterations: int | None = None
+    time_limit: float | None = None
+    progress: Callable[[Progress], object] | None = None
+    history: list[Snapshot] | None = None
+    iterations: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def aside(self, tolerance: float | None = None) -> Run:
+        """A run for work on the side, which shares only the clock."""
+        tolerance = self.tolerance if tolerance is None else tolerance
+        return replace(self, tolerance=tolerance, max_iterations=None, progress=None, history=None, iterations=0)
+
+    def allowed(self, values: Array) -> Array:
+        # The margin makes it hold for the true value's size as well as for the reported one's.
+        allowed: Array = self.tolerance / (1 + self.tolerance) * np.maximum(1.0, np.abs(values))
+        return allowed
+
+    def is_met(self, answer: Answer, share: float = 1.0) -> bool:
+        return bool((answer.errors <= share * self.allowed(answer.values)).all())
+
+    def is_met_relaxed(self, answer: Answer) -> bool:
+        return peak(answer.errors) <= self.tolerance * peak(answer.values[np.isfinite(answer.values)])
+
+    def record(self, values: Array, pairs: Array, error_bound: float = math.inf) -> None:
+        self.iterations += 1
+        if self.history is not None:
+            self.history.append(Snapshot(values.copy(), pairs.copy(), error_bound))
+        if self.progress is not None:
+            self.progress(Progress(self.iterations, error_bound, time.monotonic() - self.started))
+
+    def why_stop(self) -> str | None:
+        if self.max_iterations is not None and self.iterations >= self.max_iterations:
+            return f"the limit of {self.max_iterations:,} iterations was reached"
+        if self.time_limit is not None and time.monotonic() - self.started >= self.time_limit:
+            return f"the time limit of {self.time_limit:g} s was reached"
+        return None

@@ -1,0 +1,123 @@
+"""The result of `solve` and `evaluate`, in the user's own terms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mdpkit.arrays import Array, peak
+from mdpkit.model.criterion import CriterionName, Objective
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
+from mdpkit.model.states import Name
+from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.kernels.plain import Kernels
+from mdpkit.solvers.ties import tie_floor
+from mdpkit.text import counted
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """The values and the policy after one iteration."""
+
+    values: Array
+    policy: Policy
+    error_bound: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """Values are in the order of `mdp.states`, and are costs if the model's objective is cost."""
+
+    mdp: MDP
+    values: Array
+    errors: Array
+    """A proven bound on each value's error."""
+    policy: Policy
+    method: str
+    iterations: int
+    tolerance: float
+    converged: bool
+    relaxed: bool
+    """Whether rounding allowed the tolerance to be met only relative to the largest value."""
+    is_optimal: bool
+    """True from `solve`, and false from `evaluate`."""
+    next_values: Array
+    """The values that `q` looks ahead to: those at time 1 under a horizon."""
+    history: tuple[Iteration, ...] = ()
+
+    @property
+    def criterion(self) -> CriterionName:
+        return self.mdp.criterion.name
+
+    @property
+    def objective(self) -> Objective:
+        return self.mdp.objective
+
+    @cached_property
+    def error_bound(self) -> float:
+        """A proven bound on the largest absolute error of any finite value."""
+        return peak(self.errors)
+
+    @cached_property
+    def initial_value(self) -> float | None:
+        """The expected value at the start, or None if the model has no `initial`."""
+        if self.mdp.initial is None:
+            return None
+        starts = np.flatnonzero(self.mdp.initial)
+        return float(self.mdp.initial[starts] @ self.values[starts])
+
+    @cached_property
+    def q_values(self) -> Array:
+        """For each row of `mdp.transitions`, the value of taking that action now and the policy's afterwards."""
+        with np.errstate(all="ignore"):
+            return self.mdp.sign * Bellman.of(self.mdp, Kernels()).q(self.mdp.sign * self.next_values) + 0.0
+
+    @cached_property
+    def tied(self) -> Array:
+        """For each row, whether the policy passes over it although the solve cannot tell it from the best."""
+        if not (self.is_optimal and self.converged):
+            return np.zeros(self.mdp.n_pairs, bool)
+        bellman, q = Bellman.of(self.mdp, Kernels()), self.mdp.sign * self.q_values
+        with np.errstate(all="ignore"):
+            tied: Array = q >= np.repeat(tie_floor(bellman, q, self.errors), bellman.counts)
+        tied[self.policy.pairs()[bellman.live]] = False
+        return tied
+
+    def value(self, state: object) -> float:
+        return float(self.values[self.mdp.states.index(state)])
+
+    def action(self, state: object, time: int = 0) -> Name | dict[Name, float] | None:
+        """None where there is nothing to choose from; a table where a stochastic policy was evaluated."""
+        return self.policy.action(state, time)
+
+    def q(self, state: object) -> dict[Name, float]:
+        return self.q_at(self.mdp.states.index(state))
+
+    def ties(self, state: object) -> list[Name]:
+        """The other actions that are as good, as far as the solve can tell."""
+        return self.ties_at(self.mdp.states.index(state))
+
+    def q_at(self, index: int) -> dict[Name, float]:
+        if not self.mdp.has_actions:
+            return {}
+        return dict(zip(self.mdp.actions_of(index), self.q_values[self._rows(index)].tolist(), strict=True))
+
+    def ties_at(self, index: int) -> list[Name]:
+        return [
+            name for name, tied in zip(self.mdp.actions_of(index), self.tied[self._rows(index)], strict=True) if tied
+        ]
+
+    def _rows(self, index: int) -> slice:
+        return slice(*self.mdp.state_offsets[index : index + 2])
+
+    def __repr__(self) -> str:
+        facts = [counted(self.mdp.n_states, "state"), str(self.mdp.criterion)]
+        facts.append(f"{self.method} in {counted(self.iterations, 'iteration')}")
+        if self.initial_value is not None:
+            facts.append(f"initial_value={self.initial_value:.10g}")
+        facts.append(f"error_bound={self.error_bound:.2g}")
+        facts += ["relaxed"] * self.relaxed + ["NOT CONVERGED"] * (not self.converged)
+        return f"<Solution: {', '.join(facts)}>"

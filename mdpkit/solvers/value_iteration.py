@@ -1,0 +1,26 @@
+"""Value iteration and Q-iteration."""
+
+from collections.abc import Iterator
+
+from mdpkit.arrays import Array
+from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.run import Iterate
+
+
+def value_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+    """`V <- max over a of (R + discount * P V)`, from zero."""
+    values = bellman.fixed if start is None else start
+    while True:
+        backup = bellman.backup(values)
+        yield Iterate.after("value-iteration", backup)
+        values = backup.backed
+
+
+def q_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+    """`Q <- R + discount * P (max over a of Q)`, from zero, on a table with a number for each pair."""
+    values = bellman.fixed if start is None else start
+    while True:
+        q = bellman.q(values)
+        best = bellman.best(q, bellman.fixed)
+        yield Iterate.after("q-iteration", Backup(values, best, bellman.first_at_least(q, best)))
+        values = best

@@ -1,0 +1,1 @@
+"""Specs as users write them: reading, validating, and where each value stood."""

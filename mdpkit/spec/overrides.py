@@ -1,0 +1,54 @@
+"""Options that replace parts of a spec."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mdpkit.errors import ROOT, KeyPath, Problems
+from mdpkit.limits import Limits
+from mdpkit.spec.validate import plain
+from mdpkit.text import quote, suggest
+
+
+@dataclass(frozen=True)
+class Overrides:
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    discount: float | str | None = None
+    horizon: int | str | None = None
+    """`"none"` removes the horizon."""
+    average: bool | None = None
+
+    @property
+    def paths(self) -> frozenset[KeyPath]:
+        keys = [(key,) for key in ("discount", "horizon", "average") if getattr(self, key) is not None]
+        return frozenset([*keys, *(("parameters", name) for name in self.parameters)])
+
+    def applied_to(self, data: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+        result = dict(data)
+        removes_horizon = isinstance(self.horizon, str) and self.horizon.lower() == "none"
+        given = {"discount": self.discount, "horizon": None if removes_horizon else self.horizon}
+        given = {key: plain(value, ROOT / key, limits) for key, value in given.items() if value is not None}
+        if given:
+            result.pop("average", None)
+        if self.average is not None:
+            result["average"] = self.average
+        if self.average:
+            result.pop("discount", None)
+        if self.average or removes_horizon:
+            result.pop("horizon", None)
+        result |= given
+        known = data.get("parameters", {})
+        if self.parameters and isinstance(known, dict):
+            self._check_names(known)
+            result["parameters"] = known | plain(self.parameters, ROOT / "parameters", limits)
+        return result
+
+    def _check_names(self, known: Mapping[str, Any]) -> None:
+        problems = Problems()
+        for name in self.parameters:
+            if name in ("discount", "horizon", "average") and name not in known:
+                problems.add(f"{name} is not a parameter", remedy=f"It has an option of its own: --{name}.")
+            elif name not in known:
+                remedy = suggest(name, known) or "The spec has no [parameters]."
+                problems.add(f"there is no parameter {quote(name)} to set", remedy=remedy)
+        problems.raise_if_any()

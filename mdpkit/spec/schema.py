@@ -1,0 +1,148 @@
+"""The keys of a spec and their types. What the values mean together is checked by the compiler."""
+
+from typing import Annotated, Any, Union
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema, Tag
+
+_INT64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+
+
+def _one_of(expected: str, *types: Any) -> GetPydanticSchema:
+    """Validate as a union that fails with one plain message, not with one for each member."""
+
+    def schema(_: Any, handler: Any) -> Any:
+        union = handler.generate_schema(Union[types])  # noqa: UP007
+        return {**union, "custom_error_type": "expected", "custom_error_message": expected}
+
+    return GetPydanticSchema(schema)
+
+
+def _by_shape(expected: str, **shapes: Any) -> Discriminator:
+    """Choose a union's member by the Python type of the input, so that errors come from that one alone."""
+
+    def tag(value: Any) -> str | None:
+        return next((f"<{name}>" for name, shape in shapes.items() if isinstance(value, shape)), None)
+
+    return Discriminator(tag, custom_error_type="expected", custom_error_message=expected)
+
+
+Name = Annotated[str | int, _one_of("a name (text or an integer)", str, int)]
+Scalar = Annotated[bool | int | float | str, _one_of("a label, a number or a boolean", bool, _INT64, float, str)]
+Expression = Annotated[
+    bool | int | float | str, _one_of("a finite number, or an expression in quotes", bool, _INT64, float, str)
+]
+Table = Annotated[dict[str, Expression], Tag("<table>")]
+NameOrTable = Annotated[
+    Annotated[Name, Tag("<name>")] | Table, _by_shape("a name, or a table of probabilities", name=str | int, table=dict)
+]
+NameOrNames = Annotated[
+    Annotated[Name, Tag("<name>")] | Annotated[list[Name], Tag("<list>")],
+    _by_shape("a state, or a list of states", name=str | int, list=list),
+]
+ExpressionOrTable = Annotated[
+    Annotated[Expression, Tag("<expression>")] | Table,
+    _by_shape("a number, an expression in quotes, or a table", expression=str | int | float, table=dict),
+]
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class Payoff(_Keys):
+    reward: Expression | None = Field(default=None, description="What is earned, to be maximised.")
+    cost: Expression | None = Field(default=None, description="What is paid, to be minimised. Not with `reward`.")
+
+
+class Row(Payoff):
+    """One outcome of an action, in the listed form."""
+
+    source: NameOrNames = Field(alias="from", description="The state, or a list of states.")
+    action: Name | None = Field(default=None, description="Left out everywhere for a Markov reward process.")
+    to: NameOrTable = Field(description="The next state, or a table of probabilities.")
+    probability: Expression | None = Field(default=None, description="The chance of this outcome; 1 by default.")
+
+
+class Range(_Keys):
+    """The integers from `min` to `max`, both included."""
+
+    min: Expression
+    max: Expression
+    step: Expression = 1
+
+
+Domain = Annotated[
+    Annotated[Range, Tag("<range>")] | Annotated[list[Scalar], Tag("<list>")],
+    _by_shape("a range such as { min = 0, max = 9 }, or a list of values", range=dict | Range, list=list),
+]
+
+
+class Outcome(Payoff):
+    """One of the things that may happen in a step."""
+
+    probability: Expression = Field(default=1, description="The chance of this outcome.")
+    next: dict[str, Expression] = Field(default={}, description="Overrides the step's `next`, variable by variable.")
+
+
+class Step(Payoff):
+    """A change of the variables."""
+
+    when: Expression | None = Field(default=None, description="Where the action is available, or the step applies.")
+    draw: dict[str, str] = Field(default={}, description='Named random values, such as { demand = "poisson(3)" }.')
+    let: dict[str, Expression] = Field(default={}, description="Named expressions for this step.")
+    next: dict[str, Expression] = Field(default={}, description="New values, computed from those before the step.")
+    outcomes: list[Outcome] | None = Field(default=None, description="Exactly one of them happens.")
+
+
+class Action(Step):
+    """An action of the rule form: the first step of a transition."""
+
+    choose: dict[str, Domain] = Field(default={}, description="Named domains. Each combination is one action.")
+
+
+class Spec(_Keys):
+    """A Markov decision process, in the listed form (`transitions`) or the rule form (`variables`)."""
+
+    schema_url: str | None = Field(default=None, alias="$schema", description="For editors; mdpkit ignores it.")
+    name: str | None = None
+    description: str | None = None
+    discount: Expression | None = Field(default=None, description="From 0 to 1. 1 is the expected total.")
+    horizon: Expression | None = Field(default=None, description="The number of decisions.")
+    average: bool = Field(default=False, description="Optimise the long-run reward per step.")
+    parameters: dict[str, Any] = Field(default={}, description="Named literals, which --set can override.")
+    let: dict[str, Expression] = Field(default={}, description="Named expressions.")
+    initial: ExpressionOrTable | None = Field(default=None, description="Where the process starts.")
+    terminal: (
+        Annotated[
+            Annotated[Expression, Tag("<expression>")] | Annotated[list[Name], Tag("<list>")],
+            _by_shape("a list of states, or a condition", expression=str | int, list=list),
+        ]
+        | None
+    ) = Field(default=None, description="Where it stops: a list of states, or in the rule form a condition.")
+    terminal_value: ExpressionOrTable | None = Field(default=None, description="The value of a terminal state.")
+    horizon_value: ExpressionOrTable | None = Field(default=None, description="Other states' values at the horizon.")
+    policies: dict[
+        str,
+        Annotated[
+            Annotated[str, Tag("<expression>")] | Annotated[dict[str, NameOrTable], Tag("<table>")],
+            _by_shape("a table from state to action, or an expression", expression=str, table=dict),
+        ],
+    ] = Field(default={}, description="Named policies.")
+    states: list[Name] | None = Field(default=None, description="Listed form: all the states, in order.")
+    actions: (
+        Annotated[
+            Annotated[list[Name], Tag("<list>")] | Annotated[dict[str, Action], Tag("<table>")],
+            _by_shape("a list of names, or a table for each action", list=list, table=dict),
+        ]
+        | None
+    ) = Field(default=None, description="Listed form: all the actions, in order. Rule form: a step for each.")
+    transitions: list[Row] | None = Field(default=None, description="Listed form: a row for each outcome.")
+    variables: dict[str, Domain] | None = Field(default=None, description="Rule form: each variable's domain.")
+    where: Expression | None = Field(default=None, description="Rule form: which combinations are states.")
+    then: list[Step] = Field(default=[], description="Rule form: steps that follow every action, in order.")
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a spec, for editors."""
+    schema = Spec.model_json_schema()
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "mdpkit spec"}
