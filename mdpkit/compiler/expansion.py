@@ -183,7 +183,7 @@ class _Run:
     def _pairs(self, position: int, frame: Frame, rows: Array) -> list[tuple[Array, Array, Rows]]:
         step, stepper, pieces = self.program.actions[position], self._stepper(0), []
         for pairs in stepper.chosen(step, guarded(step.guards, frame)):
-            codes = [numbers(pairs[choice_column(choice.name)]) for choice in step.choices]
+            codes = [np.broadcast_to(numbers(pairs[choice_column(x.name)]), pairs.size) for x in step.choices]
             examples, groups = distinct_rows(codes, pairs.size)
             combinations = zip(*(code[examples].tolist() for code in codes), strict=True) if codes else [()]
             ids = [self.action_ids.setdefault((position, x), len(self.action_ids)) for x in combinations]

@@ -70,7 +70,7 @@ def _fits(symbol: str, a: Array, b: Array) -> Array:
     estimates = np.abs(_OPERATORS[symbol](a.astype(float), b.astype(float)))
     fits: Array = estimates < _SAFE
     doubtful = np.flatnonzero(~fits & (estimates < 4 * _SAFE))
-    exact = _OPERATORS[symbol](pick(a, doubtful).astype(object), pick(b, doubtful).astype(object))
+    exact = _OPERATORS[symbol](*(x[doubtful].astype(object) for x in np.broadcast_arrays(a, b)))
     fits[doubtful] = (exact >= -(2**63)) & (exact < 2**63)
     return fits
 

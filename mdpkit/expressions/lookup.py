@@ -59,7 +59,8 @@ class Finder:
     def _reach(self) -> Array:
         # Zero has no size to be relative to, so it takes that of the smallest other number.
         sizes = np.abs(self._numbers.astype(float))
-        return np.where(sizes > 0, MATCH_TOLERANCE * sizes, MATCH_TOLERANCE * sizes[sizes > 0].min(initial=1.0))
+        reach: Array = MATCH_TOLERANCE * np.where(sizes > 0, sizes, sizes[sizes > 0].min(initial=1.0))
+        return reach
 
     def find(self, value: Value) -> Array:
         """Each row's index among the items, or -1."""
@@ -164,12 +165,12 @@ def equal(left: Value, right: Value) -> Array:
             np.array([ids.setdefault(_hashable(x), len(ids)) for x in side.palette.items]).take(side.codes)
             for side in (left, right)
         )
-        return np.equal(mine, theirs)
+        return np.asarray(mine == theirs)
     if isinstance(right, Coded):
         left, right = right, left
     if isinstance(left, Coded):
-        return np.logical_and(left.palette.numbers.take(left.codes) == numbers(right), is_of_type(left, float))
-    return np.equal(numbers(left), numbers(right))
+        return np.asarray(left.palette.numbers.take(left.codes) == numbers(right)) & is_of_type(left, float)
+    return np.asarray(numbers(left) == numbers(right))
 
 
 def _hashable(literal: Any) -> object:

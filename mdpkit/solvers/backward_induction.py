@@ -65,7 +65,7 @@ def _induct(problem_at: Callable[[int], Bellman], horizon: int, final: Array, ru
         if by_state:
             errors = np.maximum(errors, given_up + bellman.chosen(q_errors, pairs))
         else:
-            errors = errors + peak(given_up)
+            errors += peak(given_up)
         errors *= 1 + 2 * bellman.rounding
         ranks[time] = ranks_of(pairs, bellman.offsets)
         run.record(values, pairs, np.inf if time else peak(errors))

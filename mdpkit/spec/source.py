@@ -107,7 +107,7 @@ class Source:
 
 
 def _is_positioned(node: dict[str, Any]) -> bool:
-    return isinstance(node.get("value_raw"), str)
+    return isinstance(node.get("value_raw", node.get("key_raw")), str)
 
 
 @contextmanager

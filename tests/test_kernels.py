@@ -1,0 +1,69 @@
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from exact import Model
+from models import assert_earned, assert_proved, random_listed, random_sparse
+
+import mdpkit
+from mdpkit.solvers.kernels import Kernels, kernels_for
+
+
+def test_each_compiled_kernel_agrees_with_numpy(compiled_kernels):
+    models = [random_listed(seed, [0, 1, -2.5], discount=0.9) for seed in range(30)]
+    for mdp in [*models, random_sparse(20_000, 4, 8, discount=0.9)]:
+        x = np.random.default_rng(1).normal(size=mdp.n_states)
+        offsets, matrix = mdp.state_offsets, mdp.transitions
+        results = []
+        with kernels_for(0, threads=2) as fast:
+            for kernels in (Kernels(), fast):
+                best, pairs = kernels.backup(offsets, matrix, x, 0.9, mdp.rewards, mdp.terminal_values)
+                q = kernels.affine(matrix, x, 0.9, mdp.rewards)
+                near = kernels.first_at_least(offsets, q, best - 0.1)
+                results.append(
+                    [best, pairs, q, near, kernels.select(matrix, pairs) @ x, *kernels.differences(offsets, matrix, x)]
+                )
+        assert fast.is_compiled
+        for mine, theirs in zip(*results, strict=True):
+            np.testing.assert_allclose(mine, theirs, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("method", ["auto", "value-iteration", "q-iteration", "modified-policy-iteration"])
+def test_compiled_solves_agree_with_enumeration(compiled_kernels, method):
+    for seed in range(40):
+        mdp = random_listed(seed, [0, 1, -2.5, -1e9], discount=0.9)
+        solution, model = mdpkit.solve(mdp, method), Model(mdp)
+        assert_proved(solution, model.best_discounted())
+        assert_earned(solution, model.discounted(solution.policy.pairs()))
+
+
+def solved_values(threads):
+    return mdpkit.solve(random_sparse(20_000, 4, 8, discount=0.99), threads=threads).values
+
+
+def test_results_do_not_depend_on_threads():
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(solved_values, [1, 2, 3, None])
+    assert all(np.array_equal(first, other) for other in others)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_solving_after_a_fork():
+    before = solved_values(2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(solved_values, [2]).get(120), before)
+
+
+def test_bundled_specs_never_import_numba():
+    program = """
+import sys, mdpkit
+from mdpkit.spec.bundled import bundled_specs
+for name in bundled_specs():
+    mdpkit.solve(mdpkit.load(name))
+sys.exit("numba" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
