@@ -169,7 +169,7 @@ def equal(left: Value, right: Value) -> Array:
     if isinstance(right, Coded):
         left, right = right, left
     if isinstance(left, Coded):
-        return np.asarray(left.palette.numbers.take(left.codes) == numbers(right)) & is_of_type(left, float)
+        return np.asarray((left.palette.numbers.take(left.codes) == numbers(right)) & is_of_type(left, float))
     return np.asarray(numbers(left) == numbers(right))
 
 

@@ -30,19 +30,26 @@ class _Estimate:
     advantages: Array
     errors: Array
 
+    @staticmethod
+    def at(bellman: Bellman, values: Array) -> "_Estimate":
+        advantages, errors = bellman.advantages(values)
+        if bellman.reward_errors is not None:
+            errors += bellman.reward_errors
+        return _Estimate(values, np.zeros(len(values)), np.zeros(len(values)), advantages, errors)
+
     def corrected(self, bellman: Bellman, step: Array) -> "_Estimate":
-        advantages, errors = bellman.advantages(step, self.advantages)
         correction = self.correction + step
+        if (np.abs(correction) > np.maximum(1.0, np.abs(self.base + correction))).any():
+            # The base was so far off that its own rounding would swamp the result.
+            return _Estimate.at(bellman, self.base + correction)
+        advantages, errors = bellman.advantages(step, self.advantages)
         slip = self.slip + UNIT_ROUNDOFF * np.abs(correction)
         return _Estimate(self.base, correction, slip, advantages, self.errors + errors)
 
 
 def sharpen(bellman: Bellman, values: Array, search: Method, run: Run, *, may_correct: bool) -> Answer | None:
     """The values with a proven error for each state, or None if no margin can be found."""
-    advantages, errors = bellman.advantages(values)
-    if bellman.reward_errors is not None:
-        errors += bellman.reward_errors
-    estimate = _Estimate(values, np.zeros(len(values)), np.zeros(len(values)), advantages, errors)
+    estimate = _Estimate.at(bellman, values)
     # The slack that every state gets, so that an iterative search need not resolve the tiniest residuals.
     floor = run.tolerance * 1e-3 * max(1 - bellman.discount, 1e-3 if bellman.discount == 1 else 0)
     best: Answer | None = None
