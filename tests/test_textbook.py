@@ -53,3 +53,28 @@ def test_inventory():
     assert [solution.action({"stock": 0}, time) for time in range(3)] == ["order(3)", "order(2)", "order(0)"]
     discounted = mdpkit.load("inventory", horizon="none", discount=0.9)
     assert mdpkit.solve(discounted).values == near([17.531810, 21.721254, 25.444156, 27.531810])
+
+
+def test_gains():
+    assert mdpkit.solve(mdpkit.load("forest", average=True)).values == near([3.24] * 3)
+    assert mdpkit.solve(mdpkit.load("inventory", average=True)).values == near([97 / 44] * 4)
+    assert mdpkit.solve(mdpkit.load("access-control")).initial_value == near(2.747642)
+
+
+def test_maze():
+    solution, cells = mdpkit.solve(mdpkit.load("maze")), [{"row": 2, "column": k} for k in range(4)]
+    assert list(map(solution.value, cells)) == near([0.705308, 0.655308, 0.611416, 0.387925])
+    assert list(map(solution.action, cells)) == ["go(up)", "go(left)", "go(left)", "go(left)"]
+
+
+def test_cliff():
+    assert mdpkit.solve(mdpkit.load("cliff")).initial_value == near(-13)
+
+
+def test_gambler():
+    solution = mdpkit.solve(mdpkit.load("gambler"))
+    assert [solution.value({"capital": k}) for k in (1, 50, 99)] == near([0.0020656248, 0.4, 0.9643329672], 1e-9)
+
+
+def test_random_walk():
+    assert mdpkit.solve(mdpkit.load("random-walk")).values == near([(i - 10) / 10 for i in range(21)])

@@ -23,6 +23,7 @@ from mdpkit.report.files import as_json, write_csv, write_json, write_rows
 from mdpkit.report.records import Report
 from mdpkit.report.tables import write_grid, write_table
 from mdpkit.solvers import entry
+from mdpkit.solvers.criteria import EVALUATE_METHODS
 from mdpkit.solvers.run import log
 from mdpkit.solvers.solution import Solution
 from mdpkit.spec.bundled import bundled_specs
@@ -84,7 +85,7 @@ def evaluate(
         str | None,
         typer.Option(help="optimal, uniform, one of the spec's policies, or a file that solve wrote.", metavar="NAME"),
     ] = None,
-    method: Annotated[str, option("Solver", ", ".join(entry.EVALUATE_METHODS) + ".", metavar="NAME")] = "auto",
+    method: Annotated[str, option("Solver", ", ".join(EVALUATE_METHODS) + ".", metavar="NAME")] = "auto",
     solver: SolverOptions,
     result: ResultOptions,
     output: Output,

@@ -28,6 +28,25 @@ def breadth_first(heads: Array, offsets: Array, sources: Array) -> tuple[Array, 
     return order[1:], parents[:-1]
 
 
+def depths(heads: Array, offsets: Array, sources: Array) -> Array:
+    """Each node's distance from the sources, or 0 if they do not reach it."""
+    _, parents = breadth_first(heads, offsets, sources)
+    is_below = (parents >= 0) & (parents < len(parents))
+    distances, above = is_below.astype(np.int64), np.where(is_below, parents, np.arange(len(parents)))
+    while (further := distances[above]).any():
+        distances, above = distances + further, above[above]
+    return distances
+
+
+def strong_components(heads: Array, offsets: Array) -> Array:
+    """Each node's strongly connected component. An edge never leads to a higher label."""
+    # scipy's search can loop for ever on an edge that is given twice.
+    graph = csr(np.ones(len(heads), bool), heads.copy(), offsets.copy(), len(offsets) - 1)
+    graph.sum_duplicates()
+    labels: Array = csgraph().connected_components(digraph(graph.indices, graph.indptr), connection="strong")[1]
+    return labels
+
+
 def reached_through(state_offsets: Array, factors: Sequence[Matrix], onward: Array, sources: Array) -> Array:
     """Whether each column of the last factor can be reached from the source states.
 

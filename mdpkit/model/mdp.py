@@ -94,6 +94,14 @@ class MDP:
         """Whether each state is terminal."""
         return np.equal(self.state_offsets[1:], self.state_offsets[:-1])
 
+    @cached_property
+    def start(self) -> Array:
+        """`initial`, or without it, equal chances for the states that are not terminal."""
+        if self.initial is not None:
+            return self.initial
+        weights = ~self.terminal | self.terminal.all()
+        return np.asarray(weights / weights.sum())
+
     def pairs_of(self, states: Array, actions: Array) -> Array:
         """The row of each (state index, action index), or -1 where the state lacks the action."""
         width = np.int64(len(self.actions))

@@ -1,5 +1,6 @@
 """What `mdpkit check` reports: a model's sizes, and what in it looks unintended."""
 
+from itertools import islice
 from typing import Any, TextIO
 
 import numpy as np
@@ -8,10 +9,23 @@ from mdpkit.arrays import Array
 from mdpkit.errors import Problems
 from mdpkit.model.graph import reached_through
 from mdpkit.model.mdp import MDP
+from mdpkit.model.structure import Components
 from mdpkit.report.tables import title, write_grid
+from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.kernels.plain import Kernels
+from mdpkit.solvers.run import Run
+from mdpkit.solvers.total import cycles_of
 from mdpkit.text import counted, listing, printable
 
 _EXAMPLES = 5
+_FINDINGS = {
+    "trapped_states": ("traps", "state", "from which no policy can stop"),
+    "risky_states": ("at risk", "state", "from which every policy may fall into a trap"),
+    "free_loops": ("free loops", "set", "where going round for ever neither gains nor loses"),
+    "gaining_states": ("endless gain", "state", "where going round for ever gains without limit"),
+    "end_components": ("recurrent classes", "set", "that some policy never leaves"),
+    "recurrent_classes": ("recurrent classes", "set", "that the process never leaves"),
+}
 
 
 def inspect(mdp: MDP) -> dict[str, Any]:
@@ -24,6 +38,9 @@ def inspect(mdp: MDP) -> dict[str, Any]:
     warnings = list(mdp.remarks)
     if len(unreachable := _unreachable(mdp)):
         warnings.append(f"{counted(len(unreachable), 'state')} unreachable from the start: {some(mdp, unreachable)}")
+    structure = _structure(mdp)
+    if mdp.terminal.any() and (trapped := structure.get("trapped_states", {})).get("count"):
+        warnings.append(f"{counted(trapped['count'], 'state')} can never stop: {trapped['examples']}")
     return {
         "name": mdp.name,
         "criterion": mdp.criterion.name,
@@ -36,8 +53,38 @@ def inspect(mdp: MDP) -> dict[str, Any]:
         "transitions": sum(factor.nnz for factor in mdp.factors),
         "matrices": len(mdp.factors),
         "policies": list(mdp.policies),
+        **structure,
         "warnings": warnings,
     }
+
+
+def _structure(mdp: MDP) -> dict[str, Any]:
+    """Each finding with its count and some examples. Steps that are kept apart are multiplied only if a solve would."""
+    is_undiscounted = mdp.criterion.name in ("total", "average")
+    if len(mdp.factors) > 1 and not is_undiscounted:
+        return {}
+    bellman = Bellman.of(mdp, Kernels()).flattened()
+    graph = bellman.graph
+    found: dict[str, Any] = {}
+    if mdp.terminal.any():
+        hopeful, safe = graph.reaching(mdp.terminal), graph.surely_reaching(mdp.terminal)
+        found |= {"trapped_states": _states(mdp, ~hopeful), "risky_states": _states(mdp, hopeful & ~safe)}
+    if mdp.criterion.name == "total":
+        with np.errstate(all="ignore"):
+            cycles = cycles_of(bellman, Run())
+        found |= {"free_loops": _sets(mdp, cycles.free), "gaining_states": _states(mdp, cycles.gaining >= 0)}
+    return found | {
+        "end_components" if bellman.has_choices else "recurrent_classes": _sets(mdp, graph.end_components())
+    }
+
+
+def _states(mdp: MDP, chosen: Array) -> dict[str, Any]:
+    return {"count": int(chosen.sum()), "examples": some(mdp, np.flatnonzero(chosen))}
+
+
+def _sets(mdp: MDP, components: Components) -> dict[str, Any]:
+    shown = (f"{{{some(mdp, np.flatnonzero(components.labels == k))}}}" for k in range(components.count))
+    return {"count": components.count, "examples": " ".join(islice(shown, 3)) + " ..." * (components.count > 3)}
 
 
 def some(mdp: MDP, states: Array) -> str:
@@ -64,6 +111,9 @@ def write_inspection(mdp: MDP, facts: dict[str, Any], out: TextIO) -> None:
         ("transitions", f"{facts['transitions']:,}{steps}"),
         ("policies", listing(facts["policies"])),
     ]
+    for key, (heading, noun, meaning) in _FINDINGS.items():
+        if facts.get(key, {}).get("count"):
+            rows.append((heading, f"{counted(facts[key]['count'], noun)} {meaning}: {facts[key]['examples']}"))
     out.write(f"{title(mdp)}\n\n")
     write_grid([row for row in rows if row[1]], out)
     lines = [printable(f"warning: {warning}") for warning in facts["warnings"]]

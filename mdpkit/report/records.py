@@ -81,6 +81,10 @@ class Report:
         solution, mdp = self.solution, self.solution.mdp
         count = mdp.n_states if most is None else min(most, mdp.n_states)
         by_state: dict[str, Array] = {}
+        if solution.bias is not None:
+            by_state["bias"] = solution.bias
+        if not solution.is_optimal:
+            by_state["share" if mdp.criterion.average else "visits"] = solution.visits
         if self.optimum is not None:
             by_state |= {"optimal_value": self.optimum.values, "gap": self.gaps()}
         has_ties = np.zeros(mdp.n_states, bool)

@@ -28,7 +28,7 @@ def figure(value: float | str | None, error: float = 0.0) -> Figure:
     """Up to nine digits, and none that the error bound leaves in doubt."""
     if value is None or isinstance(value, str):
         return Figure(value or "")
-    if 0 < error < 1e-3 * max(1.0, abs(value)):
+    if math.isfinite(value) and 0 < error < 1e-3 * max(1.0, abs(value)):
         value = round(value, math.floor(-math.log10(2 * error))) + 0.0
     return Figure(f"{value:.9g}")
 
@@ -67,7 +67,7 @@ def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
     if solution.relaxed:
         out.write("relaxed: rounding lets the tolerance hold only relative to the largest value\n")
     if mdp.initial is not None:
-        start = f"value at the start: {figure(solution.initial_value, solution.error_bound)}"
+        start = f"value at the start: {figure(solution.initial_value, solution.error_bound) or 'no limit'}"
         if report.optimum is not None:
             start += f" (optimal: {figure(report.optimum.initial_value, report.optimum.error_bound)})"
         out.write(start + "\n")
@@ -88,11 +88,14 @@ def _cells(report: Report, index: int, record: dict[str, Any]) -> list[tuple[str
     parts = state if isinstance(state, dict) else {"state": str(state)}
     cells = [(name, Figure(x) if type(x) in (int, float) else spell(x)) for name, x in parts.items()]
     cells.append(("gain" if mdp.criterion.average else "value", figure(record["value"], error)))
+    if "bias" in record:
+        cells.append(("bias", figure(record["bias"], max(error, float(report.solution.next_errors[index])))))
     if report.optimum is not None:
         best_error = float(report.optimum.errors[index])
         cells.append(("optimal", figure(record["optimal_value"], best_error)))
         cells.append(("gap", figure(record["gap"], error + best_error)))
     cells.append(("action", "(terminal)" if mdp.terminal[index] else _choice(record["action"])))
+    cells += [(key, Figure(f"{float(record[key]):.6g}")) for key in ("visits", "share") if key in record]
     cells.append(("ties", listing(record.get("ties", ()), 4)))
     is_timed = report.solution.policy.n_times > 1 and record["action"] is not None
     cells.append(("schedule", _runs(record["schedule"]) if is_timed else ""))

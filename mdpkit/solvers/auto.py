@@ -6,15 +6,15 @@ from mdpkit.arrays import Array
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.linear import ALWAYS_FACTORISED
 from mdpkit.solvers.policy_iteration import policy_iteration
-from mdpkit.solvers.run import Iterate, log
+from mdpkit.solvers.run import Iterate, Run, log
 
 
-def auto(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+def auto(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Iterate]:
     if bellman.n_states <= ALWAYS_FACTORISED:
         log.info("policy iteration, since %d states factorise at once", bellman.n_states)
     else:
         start = yield from _sweeping(bellman, start)
-    yield from policy_iteration(bellman, start)
+    yield from policy_iteration(bellman, start, run)
 
 
 def _sweeping(bellman: Bellman, start: Array | None) -> Generator[Iterate, None, Array]:

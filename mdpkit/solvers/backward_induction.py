@@ -34,9 +34,7 @@ def backward_induction(problem_at: Callable[[int], Bellman], horizon: int, final
     plan = _induct(problem_at, horizon, final, run, by_state=False)
     if not plan.answer.failure and not run.is_met(plan.answer):
         plan = _induct(problem_at, horizon, final, run.aside(), by_state=True)
-    if not (plan.answer.failure or run.is_met(plan.answer) or run.is_met_relaxed(plan.answer)):
-        return replace(plan, answer=replace(plan.answer, failure="rounding forbids a tighter proof"))
-    return plan
+    return replace(plan, answer=run.judged(plan.answer))
 
 
 def _induct(problem_at: Callable[[int], Bellman], horizon: int, final: Array, run: Run, by_state: bool) -> Plan:

@@ -10,7 +10,9 @@ import numpy as np
 from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, offsets_of, owners_of, peak, reduce_rows
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.mdp import MDP
+from mdpkit.model.probability import without_noise
 from mdpkit.model.product import product
+from mdpkit.model.structure import Graph
 from mdpkit.solvers.kernels.plain import Kernels
 
 
@@ -94,6 +96,10 @@ class Bellman:
     @cached_property
     def matrix(self) -> Matrix:
         return product(self.factors, self.limits)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.offsets, self.matrix)
 
     def flattened(self) -> Bellman:
         """The same problem with one matrix."""
@@ -182,12 +188,13 @@ class Bellman:
         terms = 2 * int(self.counts.max(initial=0)) + 2
         first = mixer @ self.factors[0]
         first.sort_indices()
+        sizes = mixer @ np.abs(self.rewards)
         return replace(
             self,
             offsets=offsets_of(self.live),
             factors=(csr(first.data, first.indices, first.indptr, first.shape[1]), *self.factors[1:]),
-            rewards=mixer @ self.rewards,
-            reward_errors=(2 * np.diff(mixer.indptr) + 2) * UNIT_ROUNDOFF * (mixer @ np.abs(self.rewards)),
+            rewards=without_noise(mixer @ self.rewards, sizes),
+            reward_errors=(2 * np.diff(mixer.indptr) + 18) * UNIT_ROUNDOFF * sizes,
             roundings=self.roundings + terms + self._longest_rows[0],
         )
 
@@ -212,6 +219,12 @@ class PolicyOperator:
 
     def discounted(self, values: Array) -> Array:
         return self.bellman.kernels.affine(self.rows, self.bellman.after_first_step(values), self.bellman.discount)
+
+    def carried(self, weights: Array) -> Array:
+        """Where weights on the states are a step later, discounted."""
+        for factor in (self.rows, *self.bellman.factors[1:]):
+            weights = factor.T @ weights
+        return self.bellman.discount * weights
 
     @cached_property
     def matrix(self) -> Matrix:

@@ -7,9 +7,10 @@ import numpy as np
 from mdpkit.arrays import Array, peak
 from mdpkit.errors import mistake
 from mdpkit.solvers.auto import auto
-from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.bounds import BackupBounds
-from mdpkit.solvers.run import Answer, Iterate, Method, Run
+from mdpkit.solvers.certify import certify
+from mdpkit.solvers.run import Answer, GaveUp, Method, Run
 from mdpkit.solvers.sharpen import sharpen
 from mdpkit.solvers.watch import Watch
 
@@ -27,27 +28,33 @@ def converge(bellman: Bellman, method: Method, run: Run, start: Array | None = N
     if not len(bellman.rewards):
         return Answer(bellman.fixed, np.zeros(bellman.n_states), np.full(bellman.n_states, -1))
     bounds, watch, failure = BackupBounds(bellman), Watch(bellman), None
-    for iterate in method(bellman, None if start is None else np.where(bellman.live, start, bellman.fixed)):
-        backup = iterate.backup
-        check_finite(backup.size)
-        is_observed = run.progress is not None or run.history is not None
-        run.record(iterate.values, iterate.pairs, bounds.estimate(backup) if is_observed else np.inf)
-        if bounds.may_meet(backup, _SHARE * run.tolerance) and run.is_met(answer := bounds.answer(backup), _SHARE):
-            return replace(answer, method=iterate.method)
-        watch.see(backup)
-        failure = run.why_stop()
-        if watch.is_hopeless and run.max_iterations is None:
-            failure = f"{iterate.method} converges too slowly on this model; try the method auto"
-        if failure or watch.has_stalled:
-            break
-    return _conclude(bellman, bounds, iterate, run, failure)
+    start = None if start is None else np.where(bellman.live, start, bellman.fixed)
+    last, name = None, ""
+    try:
+        for iterate in method(bellman, start, run):
+            last, name = iterate.backup, iterate.method
+            check_finite(last.size)
+            is_observed = run.progress is not None or run.history is not None
+            run.record(iterate.values, iterate.pairs, bounds.estimate(last) if is_observed else np.inf)
+            if bounds.may_meet(last, _SHARE * run.tolerance) and run.is_met(answer := bounds.answer(last), _SHARE):
+                return replace(answer, method=name)
+            watch.see(last)
+            if (failure := watch.why_stop(run, name)) or watch.has_stalled:
+                break
+    except GaveUp as reason:
+        failure = str(reason)
+    return replace(_concluded(bellman, bounds, last or bellman.backup(bellman.fixed), run, failure), method=name)
 
 
-def _conclude(bellman: Bellman, bounds: BackupBounds, last: Iterate, run: Run, failure: str | None) -> Answer:
-    answer = bounds.answer(last.backup)
-    if not failure and (sharper := sharpen(bellman, last.backup.values, auto, run, may_correct=True)):
-        answer = min(sharper, answer, key=lambda each: peak(each.errors / run.allowed(each.values)))
-    if run.is_met(answer) or (not failure and run.is_met_relaxed(answer) and not run.aside().why_stop()):
-        return replace(answer, method=last.method)
-    failure = failure or run.aside().why_stop() or "rounding forbids a tighter proof"
-    return replace(answer, method=last.method, failure=failure)
+def _concluded(bellman: Bellman, bounds: BackupBounds, last: Backup, run: Run, failure: str | None) -> Answer:
+    """The tightest of the proofs, trying each only if the cheaper ones fall short."""
+
+    def badness(answer: Answer) -> float:
+        return peak(answer.errors / run.allowed(answer.values))
+
+    answer = bounds.answer(last)
+    if not run.aside().why_stop() and (not failure or peak(answer.errors) == np.inf):
+        answer = min(sharpen(bellman, last.values, auto, run, may_correct=not failure) or answer, answer, key=badness)
+    if not failure and not run.is_met(answer) and (bellman.discount == 1 or not run.is_met_relaxed(answer)):
+        answer = min(certify(bellman, answer.pairs, run) or answer, answer, key=badness)
+    return run.judged(replace(answer, failure=failure or run.aside().why_stop()))

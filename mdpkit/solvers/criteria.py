@@ -1,17 +1,39 @@
 """Which solver serves which criterion."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from mdpkit.arrays import Array
 from mdpkit.errors import mistake
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, ranks_of
 from mdpkit.solvers.auto import auto
+from mdpkit.solvers.average import solve_average
 from mdpkit.solvers.backward_induction import backward_induction
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.converge import converge
+from mdpkit.solvers.linear_program import linear_program
+from mdpkit.solvers.modified_policy_iteration import modified_policy_iteration
+from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import Answer, Method, Run
 from mdpkit.solvers.ties import prefer_first
+from mdpkit.solvers.total import NoLimit, solve_total
+from mdpkit.solvers.value_iteration import q_iteration, value_iteration
+from mdpkit.solvers.visits import chain_of
+
+SOLVE_METHODS: dict[str, Method] = {
+    "auto": auto,
+    "policy-iteration": policy_iteration,
+    "value-iteration": value_iteration,
+    "q-iteration": q_iteration,
+    "modified-policy-iteration": modified_policy_iteration,
+    "linear-program": linear_program,
+}
+EVALUATE_METHODS: dict[str, Method] = {
+    "auto": auto,
+    "direct": partial(policy_iteration, must_factorise=True),
+    "iterative": value_iteration,
+}
 
 
 @dataclass(frozen=True)
@@ -19,26 +41,37 @@ class Found:
     answer: Answer
     ranks: Array
     next_values: Array | None = None
+    """What Q values look ahead to, if not the values: those at time 1, or the bias."""
+    next_errors: Array | None = None
 
 
-def optimise(mdp: MDP, bellman: Bellman, method: Method, run: Run, start: Array | None) -> Found:
+def optimise(mdp: MDP, bellman: Bellman, name: str, run: Run, start: Array | None) -> Found:
     if mdp.horizon is not None:
         plan = backward_induction(lambda _: bellman, mdp.horizon, mdp.horizon_values, run)
         return Found(plan.answer, plan.ranks, plan.next_values)
-    if mdp.criterion.name != "discounted":
-        raise mistake(f"the {mdp.criterion.name} criterion is not supported yet")
+    method = (SOLVE_METHODS | EVALUATE_METHODS)[name]
+    if mdp.criterion.average:
+        found = solve_average(bellman, name, method, run)
+        return Found(found.answer, ranks_of(found.answer.pairs, bellman.offsets)[None], found.bias, found.bias_errors)
+    try:
+        answer = (_solve_discounted if mdp.discount < 1 else solve_total)(bellman, method, run, start)
+    except NoLimit as error:
+        message = f"the total from state {mdp.states.label(error.state)} has no limit: {error}"
+        raise mistake(message, remedy="Use a discount below 1, a horizon, or average.") from None
+    return Found(answer, ranks_of(answer.pairs, bellman.offsets)[None])
+
+
+def _solve_discounted(bellman: Bellman, method: Method, run: Run, start: Array | None) -> Answer:
     answer = converge(bellman, method, run, start)
 
     def earned(pairs: Array) -> Answer:
         return converge(bellman.restricted(pairs), auto, run.aside(run.tolerance / 2), answer.values)
 
-    answer = prefer_first(bellman, answer, run, earned)
-    return Found(answer, ranks_of(answer.pairs, bellman.offsets)[None])
+    return prefer_first(bellman, answer, run, earned)
 
 
-def follow(mdp: MDP, bellman: Bellman, policy: Policy, method: Method, run: Run) -> Found:
-    fixed = bellman.restricted(policy.pairs()) if policy.weights is None else bellman.mixed(policy.weights)
+def follow(mdp: MDP, bellman: Bellman, policy: Policy, name: str, run: Run) -> Found:
     if mdp.horizon is None or policy.n_times == 1:
-        return optimise(mdp, fixed, method, run, None)
+        return optimise(mdp, chain_of(bellman, policy), name, run, None)
     plan = backward_induction(lambda time: bellman.restricted(policy.pairs(time)), mdp.horizon, mdp.horizon_values, run)
     return Found(plan.answer, plan.ranks, plan.next_values)

@@ -16,30 +16,15 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_tables import policy_from_array, policy_from_table, transferred
 from mdpkit.solvers import criteria
-from mdpkit.solvers.auto import auto
 from mdpkit.solvers.backward_induction import METHOD as BACKWARD_INDUCTION
 from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.criteria import EVALUATE_METHODS, SOLVE_METHODS
 from mdpkit.solvers.kernels import kernels_for
-from mdpkit.solvers.modified_policy_iteration import modified_policy_iteration
-from mdpkit.solvers.policy_iteration import policy_iteration
-from mdpkit.solvers.run import DEFAULT_TOLERANCE, Method, Progress, Run
+from mdpkit.solvers.run import DEFAULT_TOLERANCE, Progress, Run
 from mdpkit.solvers.solution import Iteration, Solution
-from mdpkit.solvers.value_iteration import q_iteration, value_iteration
 from mdpkit.text import listing, quote, suggest
 
-SOLVE_METHODS: dict[str, Method] = {
-    "auto": auto,
-    "policy-iteration": policy_iteration,
-    "value-iteration": value_iteration,
-    "q-iteration": q_iteration,
-    "modified-policy-iteration": modified_policy_iteration,
-}
 SOLVE_METHOD_NAMES = [*SOLVE_METHODS, BACKWARD_INDUCTION]
-EVALUATE_METHODS: dict[str, Method] = {
-    "auto": auto,
-    "direct": partial(policy_iteration, must_factorise=True),
-    "iterative": value_iteration,
-}
 
 PolicyLike = Policy | Solution | str | Mapping[Any, Any] | Callable[[Any], Any] | ArrayLike | None
 
@@ -69,7 +54,7 @@ def solve(
         raise mistake(message, remedy=f"Use one of: {listing(allowed)}.")
     guess = None if start is None else _checked_start(mdp, start)
     with _operator(mdp, threads) as bellman:
-        found = criteria.optimise(mdp, bellman, SOLVE_METHODS.get(name, auto), run, guess)
+        found = criteria.optimise(mdp, bellman, name, run, guess)
     label = found.answer.method or (name if name != "auto" else "policy-iteration")
     return _solution(mdp, found, run, label if name == "auto" else name, None)
 
@@ -96,7 +81,7 @@ def evaluate(
     name = _checked_method(method, list(EVALUATE_METHODS))
     followed = as_policy(mdp, policy, partial(solve, tolerance=tolerance, time_limit=time_limit, threads=threads))
     with _operator(mdp, threads) as bellman:
-        found = criteria.follow(mdp, bellman, followed, EVALUATE_METHODS[name], run)
+        found = criteria.follow(mdp, bellman, followed, name, run)
     if mdp.horizon is not None:
         name = BACKWARD_INDUCTION
     elif name == "auto":
@@ -201,6 +186,7 @@ def _solution(mdp: MDP, found: criteria.Found, run: Run, method: str, followed: 
         relaxed=not answer.failure and not run.is_met(answer),
         is_optimal=followed is None,
         next_values=values if found.next_values is None else in_users_terms(found.next_values),
+        next_errors=answer.errors if found.next_errors is None else found.next_errors,
         history=tuple(history),
     )
     if answer.failure:

@@ -1,21 +1,31 @@
-"""A policy's exact values: the solution of `(I - discount * P) V = R`."""
+"""A policy's linear system, `(I - discount * P) x = b`."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, peak, reduce_rows
-from mdpkit.model.graph import breadth_first, csgraph
+from mdpkit.model.graph import breadth_first, strong_components
 from mdpkit.model.product import largest_row_sizes
 from mdpkit.solvers.bellman import PolicyOperator
+from mdpkit.solvers.elimination import Elimination, eliminate
 
 ALWAYS_FACTORISED = 300
 """Up to this many states, even complete fill-in is cheap."""
+BANDED_SWEEPS = 30.0
 _NARROW_BAND = 48
 _KRYLOV_SWEEPS = 2_000
 """About what a Krylov solve costs, in sweeps, when the discount does not say that it costs less."""
+_MOST_SWEEPS = 2_000_000
+_SHORT_TIME, _LONG_TIME = 1e8, 1e14
+"""Expected numbers of steps from which a factorisation loses half of its digits, and all of them."""
+
+Factors = Callable[[Array, bool], Array]
+"""Solves for a right-hand side, with the matrix or with its transpose."""
 
 
 def _linalg() -> Any:
@@ -24,15 +34,50 @@ def _linalg() -> Any:
     return linalg
 
 
-def policy_values(policy: PolicyOperator, guess: Array, *, must_factorise: bool = False) -> Array:
+class System:
     """By sparse factorisation, or by BiCGSTAB to rounding where the factors would fill in too much."""
-    if not must_factorise and factorisation_sweeps(policy) > _KRYLOV_SWEEPS:
-        return krylov(policy, guess, 0.0)
-    return factorised(policy.matrix, policy.bellman.discount)(policy.rewards)
+
+    def __init__(self, policy: PolicyOperator, *, must_factorise: bool = False) -> None:
+        self.policy = policy
+        self._cost = 0.0 if must_factorise else factorisation_sweeps(policy)
+
+    @cached_property
+    def _factors(self) -> Factors:
+        return _factorised(self.policy.matrix, self.policy.bellman.discount)
+
+    def solve(self, b: Array, guess: Array | None = None, *, transposed: bool = False) -> Array:
+        if self._cost > _KRYLOV_SWEEPS:
+            apply = self.policy.carried if transposed else self.policy.discounted
+            x, is_done = _krylov(apply, b, b if guess is None else guess, self.policy.bellman.rounding)
+            if is_done or self._cost > _MOST_SWEEPS:
+                return x if transposed else np.where(np.diff(self.policy.rows.indptr) > 0, x, b)
+            self._cost = 0.0
+        return self._factors(b, transposed)
+
+    @cached_property
+    def longest_time(self) -> float:
+        """The most steps that the policy expects to take, which is the system's condition number."""
+        if (discount := self.policy.bellman.discount) < 1:
+            return 1 / (1 - discount)
+        times = self.solve(np.ones(len(self.policy.rewards)))
+        return peak(times) if times.min() > 0.5 and np.isfinite(times).all() else np.inf
+
+    def regularised(self) -> "System":
+        """Itself, or where that would give noise, the system of a process that stops a little sooner."""
+        if self.longest_time <= _LONG_TIME or self.policy.bellman.discount < 1:
+            return self
+        nearby = replace(self.policy, bellman=replace(self.policy.bellman, discount=1 - 1e-12))
+        return System(nearby, must_factorise=self._cost <= _KRYLOV_SWEEPS)
+
+    def accurate(self) -> "System | Elimination":
+        """Itself, or elimination where that keeps more digits and is affordable."""
+        if self.longest_time <= _SHORT_TIME:
+            return self
+        return eliminate(self.policy.matrix, self.policy.bellman.discount) or self.regularised()
 
 
-def factorised(matrix: Matrix, discount: float) -> Callable[[Array], Array]:
-    """A solver for `(I - discount * matrix) x = b`, where each row of the matrix sums to 1 or is empty.
+def _factorised(matrix: Matrix, discount: float) -> Factors:
+    """Each row of the matrix sums to 1 or is empty. A singular system gives NaN.
 
     The system is diagonally dominant, so it needs no pivoting. Without any, a huge value never mixes its
     rounding into states that cannot reach it.
@@ -46,17 +91,18 @@ def factorised(matrix: Matrix, discount: float) -> Callable[[Array], Array]:
     if _is_narrow(above + below, matrix):
         return _banded(diagonal, rows, distances, onward, above, below)
     system = sparse.diags_array(diagonal, format="csr") - csr(onward, matrix.indices, matrix.indptr, len(diagonal))
-    solve: Callable[[Array], Array] = _linalg().splu(system.tocsc(), diag_pivot_thresh=0.0).solve
-    return solve
+    try:
+        factors = _linalg().splu(system.tocsc(), diag_pivot_thresh=0.0)
+    except RuntimeError:
+        return lambda b, _: np.full(len(b), np.nan)
+    return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
 
 
 def _is_narrow(bandwidth: int, matrix: Matrix) -> bool:
     return matrix.shape[0] > ALWAYS_FACTORISED and bandwidth <= min(_NARROW_BAND, 8 * matrix.nnz // matrix.shape[0])
 
 
-def _banded(
-    diagonal: Array, rows: Array, distances: Array, onward: Array, above: int, below: int
-) -> Callable[[Array], Array]:
+def _banded(diagonal: Array, rows: Array, distances: Array, onward: Array, above: int, below: int) -> Factors:
     """LAPACK's banded LU, of the transpose: that is dominant by columns, so it swaps no rows."""
     from scipy.linalg import lapack
 
@@ -64,7 +110,7 @@ def _banded(
     bands[rows, above + below + distances] = -onward
     bands[:, above + below] = diagonal
     factors, swaps, _ = lapack.dgbtrf(bands.T, above, below, overwrite_ab=True)
-    return lambda b: lapack.dgbtrs(factors, above, below, b, swaps, trans=1)[0]
+    return lambda b, transposed: lapack.dgbtrs(factors, above, below, b, swaps, trans=int(not transposed))[0]
 
 
 def factorisation_sweeps(policy: PolicyOperator) -> float:
@@ -79,13 +125,13 @@ def factorisation_sweeps(policy: PolicyOperator) -> float:
     matrix = policy.matrix
     distances = matrix.indices - owners_of(matrix.indptr)
     if _is_narrow(int(distances.max(initial=0)) - int(distances.min(initial=0)), matrix):
-        return 30.0
+        return BANDED_SWEEPS
     return float(200.0 * matrix.nnz + 0.5 * _separator(matrix) ** 3) / entries
 
 
 def _separator(matrix: Matrix) -> float:
     """The widest breadth-first frontier of the largest strongly connected part, which elimination makes dense."""
-    _, parts = csgraph().connected_components(matrix, connection="strong")
+    parts = strong_components(matrix.indices, matrix.indptr)
     members = np.flatnonzero(parts == np.bincount(parts).argmax())
     graph = matrix[members][:, members]
     graph = (graph + graph.T).tocsr()
@@ -99,30 +145,23 @@ def _separator(matrix: Matrix) -> float:
     return float((positions[order] - positions[parents[order]]).max() + is_hub.sum())
 
 
-def krylov(policy: PolicyOperator, guess: Array, reduction: float) -> Array:
-    """Values whose residual is `reduction` times that of the guess, or as small as restarting can make it."""
-    n_states = len(guess)
-    system = _linalg().LinearOperator((n_states, n_states), lambda x: x - policy.discounted(x), dtype=float)
-    values, residual = guess, policy.sweep(guess) - guess
-    target = max(reduction * peak(residual), policy.bellman.rounding * peak(guess) / 4)
-    while (size := peak(residual)) > target:
+def _krylov(apply: Callable[[Array], Array], b: Array, guess: Array, rounding: float) -> tuple[Array, bool]:
+    """The solution of `x = b + apply(x)`, and whether restarts brought its residual down to rounding."""
+    system = _linalg().LinearOperator((len(b), len(b)), lambda x: x - apply(x), dtype=float)
+    x, residual = guess, b + apply(guess) - guess
+    while (size := peak(residual)) > (target := rounding * peak(x) / 4):
         step, _ = _linalg().bicgstab(
             system, residual / size, rtol=max(1e-8, target / size / 10), maxiter=_KRYLOV_SWEEPS
         )
-        trial = np.where(policy.bellman.live, values + size * step, values)
-        trial_residual = policy.sweep(trial) - trial
+        trial = x + size * step
+        trial_residual = b + apply(trial) - trial
         if not peak(trial_residual) < size / 2:
-            return _after_breakdown(policy, values, reduction)
-        values, residual = trial, trial_residual
-    return values
-
-
-def _after_breakdown(policy: PolicyOperator, values: Array, reduction: float) -> Array:
-    """BiCGSTAB can fail where plain sweeps cannot, such as on long paths with little mixing."""
-    swept = policy.sweep(values)
-    size = peak(swept - values)
-    for _ in range(_KRYLOV_SWEEPS):
-        if peak(swept - values) <= max(reduction * size, 4 * policy.bellman.rounding * peak(swept)):
             break
-        values, swept = swept, policy.sweep(swept)
-    return swept
+        x, residual = trial, trial_residual
+    # BiCGSTAB can fail where plain sweeps cannot, such as on long paths with little mixing.
+    for _ in range(_KRYLOV_SWEEPS):
+        if peak(residual) <= 4 * rounding * peak(x):
+            return x, True
+        x = x + residual
+        residual = b + apply(x) - x
+    return x, False

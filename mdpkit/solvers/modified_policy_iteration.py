@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from mdpkit.arrays import Array
 from mdpkit.solvers.bellman import Bellman
-from mdpkit.solvers.run import Iterate
+from mdpkit.solvers.run import Iterate, Run
 
 _SWEEPS = 20
 
 
-def modified_policy_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+def modified_policy_iteration(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Iterate]:
     """A backup to choose the policy, then some sweeps of that policy alone in place of its exact values."""
     values = bellman.fixed if start is None else start
     while True:

@@ -5,21 +5,36 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdpkit.arrays import Array
-from mdpkit.solvers.bellman import Bellman
-from mdpkit.solvers.linear import policy_values
-from mdpkit.solvers.run import Iterate
+from mdpkit.model.structure import Graph
+from mdpkit.solvers.bellman import Bellman, PolicyOperator
+from mdpkit.solvers.linear import System
+from mdpkit.solvers.run import Iterate, Run
 
 
-def policy_iteration(bellman: Bellman, start: Array | None, *, must_factorise: bool = False) -> Iterator[Iterate]:
+def policy_iteration(
+    bellman: Bellman, start: Array | None, run: Run, *, must_factorise: bool = False
+) -> Iterator[Iterate]:
     """Solve for the policy's values, then switch to the best action wherever it is better beyond rounding."""
     values = bellman.fixed if start is None else start
     pairs, seen = bellman.backup(values).pairs, set()
     # In exact arithmetic no policy comes twice. If one does, only rounding is left to gain.
     while (fingerprint := hash(pairs.tobytes())) not in seen:
         seen.add(fingerprint)
-        policy = bellman.following(pairs)
-        values = policy_values(policy, values, must_factorise=must_factorise)
+        pairs, policy = stopping(bellman, pairs)
+        values = System(policy, must_factorise=must_factorise).regularised().solve(policy.rewards, values)
         backup = bellman.backup(values)
         yield Iterate("policy-iteration", backup, values, pairs)
         is_better = backup.backed > policy.sweep(values) + bellman.rounding * np.abs(backup.backed)
         pairs = np.where(is_better, backup.pairs, pairs)
+
+
+def stopping(bellman: Bellman, pairs: Array) -> tuple[Array, PolicyOperator]:
+    """The policy and its operator. At discount 1, it is first changed wherever it would never stop."""
+    policy = bellman.following(pairs)
+    if bellman.discount < 1 or not bellman.has_choices:
+        return pairs, policy
+    stops = Graph.of_chain(policy.matrix).reaching(~bellman.live)
+    if stops.all():
+        return pairs, policy
+    pairs = np.where(stops, pairs, bellman.graph.toward(stops))
+    return pairs, bellman.following(pairs)

@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from mdpkit.arrays import Array, peak
 from mdpkit.solvers.bellman import Backup, Bellman
 
 DEFAULT_TOLERANCE = 1e-8
+ROUNDING = "rounding forbids a tighter proof"
 
 log = logging.getLogger("mdpkit")
 
@@ -42,8 +44,15 @@ class Iterate:
         return Iterate(method, backup, backup.backed, backup.pairs)
 
 
-Method = Callable[[Bellman, Array | None], Iterator[Iterate]]
+Method = Callable[[Bellman, Array | None, "Run"], Iterator[Iterate]]
 """Proposes ever better values from an optional start, and ends if it can do no better. It proves nothing."""
+
+Lift = Callable[[Array, Array], tuple[Array, Array]]
+"""Turns the values and rows of a derived problem into those of the model."""
+
+
+class GaveUp(Exception):
+    """A method cannot go on, for the reason given."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,18 @@ class Run:
     history: list[Snapshot] | None = None
     iterations: int = 0
     started: float = field(default_factory=time.monotonic)
+    _lift: Lift | None = None
+    _is_bounded: bool = True
+
+    @contextmanager
+    def within(self, tolerance: float, lift: Lift, *, is_bounded: bool = True) -> Iterator[None]:
+        """Count the iterations on a derived problem, whose bounds may say nothing of the model's values."""
+        before = self.tolerance, self._lift, self._is_bounded
+        self.tolerance, self._lift, self._is_bounded = tolerance, lift, is_bounded
+        try:
+            yield
+        finally:
+            self.tolerance, self._lift, self._is_bounded = before
 
     def aside(self, tolerance: float | None = None) -> Run:
         """A run for work on the side, which shares only the clock."""
@@ -93,9 +114,22 @@ class Run:
     def is_met_relaxed(self, answer: Answer) -> bool:
         return peak(answer.errors) <= self.tolerance * peak(answer.values[np.isfinite(answer.values)])
 
+    def judged(self, answer: Answer) -> Answer:
+        """The answer with a failure if, and only if, it misses the tolerance."""
+        is_cut_short = answer.failure not in (None, ROUNDING)
+        if self.is_met(answer) or (not is_cut_short and self.is_met_relaxed(answer)):
+            return replace(answer, failure=None)
+        return replace(answer, failure=answer.failure or ROUNDING)
+
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self.time_limit is None else max(0.0, self.started + self.time_limit - time.monotonic())
+
     def record(self, values: Array, pairs: Array, error_bound: float = math.inf) -> None:
         self.iterations += 1
+        error_bound = error_bound if self._is_bounded else math.inf
         if self.history is not None:
+            values, pairs = self._lift(values, pairs) if self._lift else (values, pairs)
             self.history.append(Snapshot(values.copy(), pairs.copy(), error_bound))
         if self.progress is not None:
             self.progress(Progress(self.iterations, error_bound, time.monotonic() - self.started))
@@ -103,6 +137,6 @@ class Run:
     def why_stop(self) -> str | None:
         if self.max_iterations is not None and self.iterations >= self.max_iterations:
             return f"the limit of {self.max_iterations:,} iterations was reached"
-        if self.time_limit is not None and time.monotonic() - self.started >= self.time_limit:
+        if self.seconds_left == 0:
             return f"the time limit of {self.time_limit:g} s was reached"
         return None

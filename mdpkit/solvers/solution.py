@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,9 +13,11 @@ from mdpkit.model.criterion import CriterionName, Objective
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.states import Name
+from mdpkit.solvers.average import keeps_gain
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels.plain import Kernels
 from mdpkit.solvers.ties import tie_floor
+from mdpkit.solvers.visits import visits_of
 from mdpkit.text import counted
 
 
@@ -45,7 +48,8 @@ class Solution:
     is_optimal: bool
     """True from `solve`, and false from `evaluate`."""
     next_values: Array
-    """The values that `q` looks ahead to: those at time 1 under a horizon."""
+    """The values that `q` looks ahead to: those at time 1 under a horizon, and the bias under `average`."""
+    next_errors: Array
     history: tuple[Iteration, ...] = ()
 
     @property
@@ -63,17 +67,42 @@ class Solution:
 
     @cached_property
     def initial_value(self) -> float | None:
-        """The expected value at the start, or None if the model has no `initial`."""
+        """The expected value at the start, or None if there is no `initial`, or it mixes inf and -inf."""
         if self.mdp.initial is None:
             return None
         starts = np.flatnonzero(self.mdp.initial)
+        if self.values[starts].max() == np.inf and self.values[starts].min() == -np.inf:
+            return None
         return float(self.mdp.initial[starts] @ self.values[starts])
+
+    @property
+    def bias(self) -> Array | None:
+        """Under `average`, the policy's bias, whose stationary mean is 0 in each recurrent class."""
+        return self.next_values if self.mdp.criterion.average else None
+
+    @cached_property
+    def visits(self) -> Array:
+        """The policy's expected discounted visits to each state from the start; under `average`, its share of time."""
+        with np.errstate(all="ignore"):
+            return visits_of(Bellman.of(self.mdp, Kernels()), self.policy)
+
+    @cached_property
+    def _q(self) -> Array:
+        """In rewards, and NaN where an action has no Q value."""
+        bellman, values = Bellman.of(self.mdp, Kernels()), self.mdp.sign * self.values
+        with np.errstate(all="ignore"):
+            q = bellman.q(self.mdp.sign * self.next_values)
+        if self.mdp.criterion.average:
+            return np.where(keeps_gain(bellman, values, self.errors), q - values[bellman.owners], np.nan)
+        return q
 
     @cached_property
     def q_values(self) -> Array:
-        """For each row of `mdp.transitions`, the value of taking that action now and the policy's afterwards."""
-        with np.errstate(all="ignore"):
-            return self.mdp.sign * Bellman.of(self.mdp, Kernels()).q(self.mdp.sign * self.next_values) + 0.0
+        """For each row of `mdp.transitions`, the value of taking that action now and the policy's afterwards.
+
+        An action that changes the gain, or that leads to both inf and -inf, has the worst value here and none in `q`.
+        """
+        return self.mdp.sign * np.where(np.isnan(self._q), -np.inf, self._q) + 0.0
 
     @cached_property
     def tied(self) -> Array:
@@ -82,7 +111,7 @@ class Solution:
             return np.zeros(self.mdp.n_pairs, bool)
         bellman, q = Bellman.of(self.mdp, Kernels()), self.mdp.sign * self.q_values
         with np.errstate(all="ignore"):
-            tied: Array = q >= np.repeat(tie_floor(bellman, q, self.errors), bellman.counts)
+            tied: Array = q >= np.repeat(tie_floor(bellman, q, self.next_errors), bellman.counts)
         tied[self.policy.pairs()[bellman.live]] = False
         return tied
 
@@ -103,7 +132,8 @@ class Solution:
     def q_at(self, index: int) -> dict[Name, float]:
         if not self.mdp.has_actions:
             return {}
-        return dict(zip(self.mdp.actions_of(index), self.q_values[self._rows(index)].tolist(), strict=True))
+        own = (self.mdp.sign * self._q[self._rows(index)] + 0.0).tolist()
+        return {name: q for name, q in zip(self.mdp.actions_of(index), own, strict=True) if not math.isnan(q)}
 
     def ties_at(self, index: int) -> list[Name]:
         return [

@@ -19,13 +19,16 @@ def tie_floor(bellman: Bellman, q: Array, errors: Array) -> Array:
     return floor
 
 
-def prefer_first(bellman: Bellman, answer: Answer, run: Run, earned: Callable[[Array], Answer]) -> Answer:
-    """The answer with the first of the tied actions, wherever `earned` proves that the policy keeps its values."""
+def prefer_first(
+    bellman: Bellman, answer: Answer, run: Run, earned: Callable[[Array], Answer], pairs: Array | None = None
+) -> Answer:
+    """The answer with the first of the tied actions, or with `pairs`, wherever `earned` proves that they keep it."""
     if answer.failure or not bellman.has_choices:
         return answer
-    q = bellman.q(answer.values)
-    pairs = bellman.first_at_least(q, tie_floor(bellman, q, answer.errors))
-    allowed = run.allowed(answer.values)
+    if pairs is None:
+        q = bellman.q(answer.values)
+        pairs = bellman.first_at_least(q, tie_floor(bellman, q, answer.errors))
+    allowed = run.allowed(np.where(np.isfinite(answer.values), answer.values, 0.0))
     needed = answer.values - np.where(answer.errors <= allowed, allowed, 2 * answer.errors)
     for _ in range(_ATTEMPTS):
         if not (is_changed := pairs != answer.pairs).any():

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from mdpkit.arrays import Array
 from mdpkit.solvers.bellman import Backup, Bellman
-from mdpkit.solvers.run import Iterate
+from mdpkit.solvers.run import Iterate, Run
 
 
-def value_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+def value_iteration(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Iterate]:
     """`V <- max over a of (R + discount * P V)`, from zero."""
     values = bellman.fixed if start is None else start
     while True:
@@ -16,7 +16,7 @@ def value_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
         values = backup.backed
 
 
-def q_iteration(bellman: Bellman, start: Array | None) -> Iterator[Iterate]:
+def q_iteration(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Iterate]:
     """`Q <- R + discount * P (max over a of Q)`, from zero, on a table with a number for each pair."""
     values = bellman.fixed if start is None else start
     while True:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.run import Run
 
 _MOST_ITERATIONS = 5_000_000
 
@@ -33,6 +34,11 @@ class Watch:
         if self._count == self._next_mark:
             self.is_hopeless = self._remaining(backup) > _MOST_ITERATIONS
             self._marked, self._next_mark = backup.span, 2 * self._next_mark
+
+    def why_stop(self, run: Run, method: str) -> str | None:
+        if self.is_hopeless and run.max_iterations is None:
+            return f"{method} converges too slowly on this model; try the method auto"
+        return run.why_stop()
 
     def _remaining(self, backup: Backup) -> float:
         """The iterations still needed, at the rate of the last half."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
+from mdpkit.jit import has_numba
 from mdpkit.solvers.kernels.plain import Kernels
 
 COMPILED_FROM = 300_000
@@ -12,7 +12,7 @@ COMPILED_FROM = 300_000
 
 @contextmanager
 def kernels_for(n_transitions: int, threads: int | None) -> Iterator[Kernels]:
-    if n_transitions < COMPILED_FROM or find_spec("numba") is None:
+    if n_transitions < COMPILED_FROM or not has_numba():
         yield Kernels()
         return
     from mdpkit.solvers.kernels.compiled import CompiledKernels

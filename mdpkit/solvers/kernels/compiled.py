@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpkit.arrays import Array, Matrix, csr
-from mdpkit.solvers.kernels.jit import kernel, parts, reading
+from mdpkit.jit import kernel, parts, reading
 from mdpkit.solvers.kernels.plain import Kernels
 from mdpkit.solvers.kernels.workers import Workers
 

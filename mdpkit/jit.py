@@ -1,9 +1,10 @@
-"""How kernels are compiled, and how arrays are handed to them."""
+"""Compiling loops with numba, which is imported only when the first one is asked for."""
 
 from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 
 from mdpkit.arrays import Array, Matrix
@@ -11,13 +12,25 @@ from mdpkit.arrays import Array, Matrix
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
-    """Compile on first use. Sums may be reordered and fused, which the bounds on rounding allow for."""
+@cache
+def has_numba() -> bool:
+    return find_spec("numba") is not None
+
+
+@cache
+def _compiled(function: Callable[..., Any]) -> Any:
+    import numba
+
     options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return cast(F, numba.njit(**options)(function))
+        return numba.njit(**options)(function)
+
+
+def kernel(function: F) -> F:
+    """Compile on first use. Products and sums may be fused, which the bounds on rounding allow for."""
+    return cast(F, _compiled(function)) if has_numba() else function
 
 
 def reading(array: Array) -> Array:

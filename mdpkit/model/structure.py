@@ -1,0 +1,223 @@
+"""What the graph of an MDP says whatever the probabilities are: who can reach what, and where one can stay."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mdpkit.arrays import Array, Matrix, csr, distinct, first_in_rows, offsets_of, owners_of, ranges, reduce_rows
+from mdpkit.jit import kernel
+from mdpkit.model.graph import breadth_first, strong_components
+
+_WIDE_ROUNDS = 2_000
+"""Rounds of numpy after which a cascade is deep enough to repay a compiled loop."""
+_PLAIN_PASSES = 8
+_COMPILED_FROM = 20_000
+
+
+@dataclass(frozen=True)
+class Components:
+    """Disjoint sets of states, in each of which a policy can stay for ever and visit every state."""
+
+    labels: Array
+    """Each state's component, or -1."""
+    inside: Array
+    """Whether each row is one of those that stay."""
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.labels.max(initial=-1)) + 1
+
+    @cached_property
+    def members(self) -> Array:
+        """Whether each state is in a component."""
+        return self.labels >= 0
+
+    def containing(self, states: Array) -> Array:
+        """Whether each component has one of these states, given by index."""
+        return np.bincount(self.labels[states] + 1, minlength=self.count + 1)[1:] > 0
+
+    def by_state(self, by_component: Array, elsewhere: float = 0) -> Array:
+        return np.append(by_component, by_component.dtype.type(elsewhere))[self.labels]
+
+    def only(self, chosen: Array, owners: Array) -> Components:
+        labels = self.by_state(np.where(chosen, np.cumsum(chosen) - 1, -1), -1)
+        return Components(labels, self.inside & (labels[owners] >= 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """State `s` owns the rows `offsets[s]:offsets[s + 1]` of the matrix. Sets of states and of rows are masks."""
+
+    offsets: Array
+    matrix: Matrix
+
+    @staticmethod
+    def of_chain(matrix: Matrix) -> Graph:
+        return Graph(np.arange(matrix.shape[0] + 1), matrix)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def owners(self) -> Array:
+        return owners_of(self.offsets)
+
+    @cached_property
+    def _incoming(self) -> tuple[Array, Array]:
+        """The rows that lead to each state, and their offsets."""
+        matrix = self.matrix
+        by_column = csr(np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr, self.n_states).tocsc()
+        return by_column.indices, by_column.indptr
+
+    @cached_property
+    def self_loops(self) -> Array:
+        """The rows that never leave their state."""
+        loops: Array = np.diff(self.matrix.indptr) == 1
+        loops[loops] = self.matrix.indices[self.matrix.indptr[:-1][loops]] == self.owners[loops]
+        return loops
+
+    def rows_into(self, states: Array) -> Array:
+        """The rows that may lead to one of the states."""
+        return np.asarray(self.matrix @ states.astype(float) > 0)
+
+    def rows_leaving(self, labels: Array) -> Array:
+        """The rows that may lead to a state with another label than their own state's."""
+        own = np.repeat(labels, np.diff(self.matrix.indptr[self.offsets]))
+        return reduce_rows(np.logical_or, labels[self.matrix.indices] != own, self.matrix.indptr, False)
+
+    def nearest_first(self, targets: Array, rows: Array | None = None) -> Array:
+        """The indices of the states that may reach a target by these rows, in the order of their distance."""
+        sources = np.flatnonzero(targets)
+        if not len(sources):
+            return sources
+        into, offsets = self._incoming
+        tails = self.owners if rows is None else np.where(rows, self.owners, self.owners.dtype.type(sources[0]))
+        return breadth_first(tails[into], offsets, sources)[0]
+
+    def reaching(self, targets: Array, rows: Array | None = None) -> Array:
+        reached = np.zeros(self.n_states, bool)
+        reached[self.nearest_first(targets, rows)] = True
+        return reached
+
+    def toward(self, targets: Array, rows: Array | None = None) -> Array:
+        """For each other state that may reach a target by these rows, one that leads nearer. Elsewhere -1."""
+        order = self.nearest_first(targets, rows)
+        ranks = np.full(self.n_states, float(len(order)))
+        ranks[order] = np.maximum(np.arange(len(order)), targets.sum() - 1)
+        matrix = self.matrix
+        nearer = reduce_rows(np.minimum, ranks[matrix.indices], matrix.indptr, np.inf) < ranks[self.owners]
+        if rows is not None:
+            nearer &= rows
+        # The row that gains most on average, since one that rarely succeeds could take astronomically long.
+        means = np.where(nearer, matrix @ ranks, np.inf)
+        least = reduce_rows(np.minimum, means, self.offsets, np.inf)
+        return first_in_rows(nearer & (means == least[self.owners]), self.offsets)
+
+    def surely_reaching(self, targets: Array, rows: Array | None = None) -> Array:
+        """The states from which some policy of these rows reaches a target with probability 1."""
+        alive = np.ones(len(self.owners), bool) if rows is None else rows.copy()
+        for passes in itertools.count():
+            hopeful = self.reaching(targets, alive)
+            if hopeful.all() or not (risky := alive & hopeful[self.owners] & self.rows_into(~hopeful)).any():
+                break
+            self._remove(risky, alive, targets, passes)
+        return hopeful
+
+    def components(self, rows: Array | None = None) -> Array:
+        """Each state's strongly connected component by these rows. Rows lead only to equal or lower labels."""
+        heads, counts = self.matrix.indices, np.diff(self.matrix.indptr)
+        if rows is not None:
+            heads, counts = heads[np.repeat(rows, counts)], counts * rows
+        return strong_components(heads, offsets_of(counts)[self.offsets])
+
+    def end_components(self, rows: Array | None = None) -> Components:
+        """The maximal end components of these rows. Those of a chain are its recurrent classes."""
+        alive = np.diff(self.matrix.indptr) > 0
+        if rows is not None:
+            alive &= rows
+        labels = np.full(self.n_states, -1)
+        if not alive.any():
+            return Components(labels, alive)
+        is_chain = np.diff(self.offsets).max() == 1
+        for passes in itertools.count():
+            parts = self.components(alive)
+            if not (leaving := alive & self.rows_leaving(parts)).any():
+                break
+            if is_chain:
+                alive &= ~np.isin(parts[self.owners], parts[self.owners[leaving]])
+                break
+            self._remove(leaving, alive, np.zeros(self.n_states, bool), passes)
+        members = np.bincount(self.owners[alive], minlength=self.n_states) > 0
+        labels[members] = distinct(parts[members])[1]
+        return Components(labels, alive)
+
+    def _remove(self, rows: Array, alive: Array, spared: Array, passes: int) -> None:
+        """Take the rows out of `alive`, and with them those that enter a set which then has no way out.
+
+        Callers find all such sets in their next pass. This only saves a pass for each link of a long cascade.
+        """
+        alive &= ~rows
+        into, offsets = self._incoming
+        ways_out = np.bincount(self.owners[alive & ~self.self_loops], minlength=self.n_states)
+        touched = np.unique(self.owners[rows])
+        for _ in range(_WIDE_ROUNDS if passes < _PLAIN_PASSES else 0):
+            stuck = touched[(ways_out[touched] == 0) & ~spared[touched]]
+            if not len(stuck):
+                return
+            entering = into[ranges(offsets[stuck], offsets[stuck + 1] - offsets[stuck])]
+            entering = np.unique(entering[alive[entering] & ~self.self_loops[entering]])
+            alive[entering] = False
+            touched, lost = np.unique(self.owners[entering], return_counts=True)
+            ways_out[touched] -= lost
+        seal = kernel(_seal) if self.matrix.nnz >= _COMPILED_FROM else _seal
+        budget = min(16 * 2 ** max(0, passes - _PLAIN_PASSES), 16 + 4 * int(self.matrix.nnz**0.5))
+        forward = self.offsets.copy(), self.matrix.indptr.copy(), self.matrix.indices.copy()
+        seal(*forward, offsets, into, self.owners, spared.copy(), touched, budget, alive)
+
+
+def _seal(
+    offsets: Array,
+    indptr: Array,
+    heads: Array,
+    into_offsets: Array,
+    into: Array,
+    owners: Array,
+    spared: Array,
+    touched: Array,
+    budget: int,
+    alive: Array,
+) -> None:
+    """Search a little way from each state that lost a row, as Chatterjee and Henzinger do, for a closed set."""
+    n_states = len(spared)
+    stack, found = np.empty(n_states, np.int64), np.empty(n_states, np.int64)
+    is_waiting, is_sealed = np.zeros(n_states, np.bool_), np.zeros(n_states, np.bool_)
+    stamps, top, search = np.zeros(n_states, np.int64), 0, 0
+    for state in touched:
+        stack[top], is_waiting[state] = state, True
+        top += 1
+    while top:
+        top -= 1
+        start, search = stack[top], search + 1
+        is_waiting[start], found[0], stamps[start] = False, start, search
+        size, done, work = 1, 0, 0
+        while done < size and work <= budget and not (spared[found[done]] or is_sealed[found[done]]):
+            for row in range(offsets[found[done]], offsets[found[done] + 1]):
+                for entry in range(indptr[row], indptr[row + 1] if alive[row] else indptr[row]):
+                    work += 1
+                    if stamps[heads[entry]] != search:
+                        found[size], stamps[heads[entry]] = heads[entry], search
+                        size += 1
+            done += 1
+        for state in found[: size if done == size else 0]:
+            is_sealed[state] = True
+            for row in into[into_offsets[state] : into_offsets[state + 1]]:
+                if alive[row] and stamps[owners[row]] != search:
+                    alive[row] = False
+                    if not is_waiting[owners[row]]:
+                        stack[top], is_waiting[owners[row]] = owners[row], True
+                        top += 1

@@ -1,0 +1,141 @@
+"""End components as one problem of their own, and methods for the best gain within each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from mdpkit.arrays import Array, csr, offsets_of, owners_of, ranges
+from mdpkit.model.structure import Components, Graph
+from mdpkit.solvers import linear_program
+from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.linear import ALWAYS_FACTORISED
+from mdpkit.solvers.long_run import LongRun
+from mdpkit.solvers.run import Iterate, Run, log
+
+_STEP = 0.75
+"""Sweeps go only this far. That is the same as adding self-loops, which keeps gains and breaks periods."""
+_POLICY_SWEEPS = 20
+_TRIAL_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The states of each component, one block after another, with only the rows that stay in it."""
+
+    bellman: Bellman
+    offsets: Array
+    states: Array
+    rows: Array
+    """These two give each state's and row's index in the whole problem."""
+
+    @staticmethod
+    def of(whole: Bellman, components: Components) -> Blocks:
+        states = np.flatnonzero(components.members)
+        states = states[np.argsort(components.labels[states], kind="stable")]
+        rows = ranges(whole.offsets[states], whole.counts[states])
+        rows = rows[components.inside[rows]]
+        positions = np.zeros(whole.n_states, whole.matrix.indices.dtype)
+        positions[states] = np.arange(len(states))
+        kept = whole.kernels.select(whole.matrix, rows)
+        bellman = replace(
+            whole,
+            offsets=offsets_of(np.bincount(positions[whole.owners[rows]], minlength=len(states))),
+            factors=(csr(kept.data, positions[kept.indices], kept.indptr, len(states)),),
+            rewards=whole.rewards[rows],
+            fixed=np.zeros(len(states)),
+            reward_errors=None if whole.reward_errors is None else whole.reward_errors[rows],
+        )
+        return Blocks(bellman, offsets_of(np.bincount(components.labels[states])), states, rows)
+
+    @cached_property
+    def labels(self) -> Array:
+        return owners_of(self.offsets)
+
+    def with_rewards(self, rewards: Array) -> Blocks:
+        return replace(self, bellman=self.bellman.with_rewards(rewards))
+
+    def lowest(self, by_state: Array) -> Array:
+        return np.minimum.reduceat(by_state, self.offsets[:-1])
+
+    def highest(self, by_state: Array) -> Array:
+        return np.maximum.reduceat(by_state, self.offsets[:-1])
+
+
+GainMethod = Callable[[Blocks, Array, Run], Iterator[Iterate]]
+"""Proposes ever better relative values from a start."""
+
+
+def _relative_iteration(blocks: Blocks, values: Array, run: Run, name: str, sweeps: int = 0) -> Iterator[Iterate]:
+    """Relative value iteration (White), on values or on Q, with sweeps of the policy alone after each backup."""
+    bellman = blocks.bellman
+    while True:
+        if name == "q-iteration":
+            best = bellman.best(q := bellman.q(values))
+            backup = Backup(values, best, bellman.first_at_least(q, best))
+        else:
+            backup = bellman.backup(values)
+        yield Iterate.after(name, backup)
+        values = values + _STEP * backup.change
+        if sweeps:
+            policy = bellman.following(backup.pairs)
+            for _ in range(sweeps):
+                values += _STEP * (policy.sweep(values) - values)
+        values -= blocks.highest(values)[blocks.labels]
+
+
+def _policy_iteration(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
+    """Howard's method. Within a block any state can reach the best class, so lower gains are led there at once."""
+    bellman, seen = blocks.bellman, set()
+    pairs = bellman.backup(values).pairs
+    while (fingerprint := hash(pairs.tobytes())) not in seen:
+        seen.add(fingerprint)
+        chain, rewards = LongRun(bellman, pairs), bellman.rewards[pairs]
+        backup = bellman.backup(values := chain.bias(rewards))
+        yield Iterate("policy-iteration", backup, values, pairs)
+        gains = np.where(chain.classes.members, chain.mean(rewards), -np.inf)
+        noise = 4 * bellman.rounding * blocks.highest(chain.mean(np.abs(rewards)))
+        is_worse = chain.classes.members & (gains < (blocks.highest(gains) - noise)[blocks.labels])
+        if is_worse.any():
+            astray = Graph.of_chain(chain.matrix).reaching(is_worse)
+            pairs = np.where(astray, bellman.graph.toward(~astray), pairs)
+        else:
+            size = np.abs(backup.backed) + np.abs(values)
+            is_better = backup.backed > rewards + chain.matrix @ values + bellman.rounding * size
+            pairs = np.where(is_better, backup.pairs, pairs)
+
+
+def _linear_program(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
+    """The program fixes the values only where its policy recurs. Improvement steps carry them to the rest."""
+    values = linear_program.relative_values(blocks.bellman, blocks.labels, run)
+    for iterate in _policy_iteration(blocks, values, run):
+        yield replace(iterate, method=linear_program.METHOD)
+
+
+def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
+    """Sweeps while they gain a digit every few rounds, and then policy iteration."""
+    if blocks.bellman.n_states > ALWAYS_FACTORISED:
+        spans: list[float] = []
+        for iterate in GAIN_METHODS["modified-policy-iteration"](blocks, values, run):
+            yield iterate
+            change, values = iterate.backup.change, iterate.backup.values
+            spans.append(float((blocks.highest(change) - blocks.lowest(change)).max()))
+            if len(spans) > _TRIAL_ROUNDS and not spans[-1] < spans[-1 - _TRIAL_ROUNDS] / 10:
+                break
+        log.info("policy iteration for the gain, since %d rounds of sweeps show slow mixing", len(spans))
+    yield from _policy_iteration(blocks, values, run)
+
+
+GAIN_METHODS: dict[str, GainMethod] = {
+    "auto": _auto,
+    "policy-iteration": _policy_iteration,
+    "direct": _policy_iteration,
+    "value-iteration": partial(_relative_iteration, name="value-iteration"),
+    "iterative": partial(_relative_iteration, name="value-iteration"),
+    "q-iteration": partial(_relative_iteration, name="q-iteration"),
+    "modified-policy-iteration": partial(_relative_iteration, name="modified-policy-iteration", sweeps=_POLICY_SWEEPS),
+    linear_program.METHOD: _linear_program,
+}

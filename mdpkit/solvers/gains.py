@@ -1,0 +1,126 @@
+"""The best gain within each end component, with proof.
+
+For any relative values `h`, the gain lies between the least and the largest of `T h - h` (Odoni), and the greedy
+policy earns at least the lower end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdpkit.arrays import UNIT_ROUNDOFF, Array
+from mdpkit.solvers.bellman import Backup
+from mdpkit.solvers.blocks import GAIN_METHODS, Blocks
+from mdpkit.solvers.converge import check_finite
+from mdpkit.solvers.elimination import eliminate
+from mdpkit.solvers.long_run import LongRun
+from mdpkit.solvers.run import GaveUp, Run
+from mdpkit.solvers.watch import Watch
+
+Enough = Callable[[Array, Array], bool]
+"""Whether these lower and upper bounds on the gains will do."""
+
+
+@dataclass(frozen=True)
+class Gains:
+    low: Array
+    high: Array
+    """By block. The policy `pairs` earns at least `low`."""
+    relative: Array
+    pairs: Array
+    advantages: Array
+    """By row, `reward + E[relative] - relative(s) - middle`, which is 0 for a best row."""
+    doubts: Array
+    """A bound on the rounding of each advantage."""
+    method: str = ""
+    failure: str | None = None
+
+    @property
+    def middle(self) -> Array:
+        return np.asarray(self.low / 2 + self.high / 2)
+
+    @property
+    def errors(self) -> Array:
+        return np.asarray((self.high - self.low) / 2 + 2 * UNIT_ROUNDOFF * np.abs(self.middle))
+
+
+def best_gains(
+    blocks: Blocks, method: str, run: Run, is_enough: Enough, start: Array | None = None, aim: Enough | None = None
+) -> Gains:
+    """The search goes on to `aim` while it makes progress. Dearer proofs follow only if that is not enough."""
+    gains = _searched(blocks, method, run, aim or is_enough, start)
+    if gains.failure or is_enough(gains.low, gains.high):
+        return gains
+    gains = _sharpened(blocks, gains, run.aside())
+    if is_enough(gains.low, gains.high) or blocks.bellman.has_choices:
+        return gains
+    return _by_elimination(blocks, gains)
+
+
+def _searched(blocks: Blocks, method: str, run: Run, is_enough: Enough, start: Array | None) -> Gains:
+    bellman, watch, failure, name = blocks.bellman, Watch(blocks.bellman), None, ""
+    values = bellman.fixed if start is None else start
+    if start is not None and is_enough((gains := _bounded(blocks, start)).low, gains.high):
+        return gains
+    try:
+        for iterate in GAIN_METHODS[method](blocks, values, run):
+            backup, name = iterate.backup, iterate.method
+            check_finite(backup.size)
+            values, low, high = backup.values, blocks.lowest(backup.change), blocks.highest(backup.change)
+            middle, noise = (low + high)[blocks.labels] / 2, bellman.rounding * backup.size
+            run.record(middle, iterate.pairs, float((high - low).max()) / 2 + noise + bellman.largest_reward_error)
+            if is_enough(low, high) and is_enough((gains := _bounded(blocks, values)).low, gains.high):
+                break
+            watch.see(Backup(values, backup.backed - middle, backup.pairs))
+            if (failure := watch.why_stop(run, name)) or watch.has_stalled:
+                break
+    except GaveUp as reason:
+        failure = str(reason)
+    return replace(_bounded(blocks, values), method=name, failure=failure)
+
+
+def _bounded(blocks: Blocks, values: Array) -> Gains:
+    bellman = blocks.bellman
+    advantages, doubts = bellman.advantages(values)
+    doubts += 2 * UNIT_ROUNDOFF * np.abs(advantages) + (0.0 if bellman.reward_errors is None else bellman.reward_errors)
+    pairs = bellman.first_at_least(advantages, bellman.best(advantages))
+    low, high = blocks.lowest((advantages - doubts)[pairs]), blocks.highest(bellman.best(advantages + doubts))
+    advantages -= (low / 2 + high / 2)[blocks.labels[bellman.owners]]
+    return Gains(low, high, values, pairs, advantages, doubts + UNIT_ROUNDOFF * np.abs(advantages))
+
+
+def _sharpened(blocks: Blocks, gains: Gains, run: Run) -> Gains:
+    """The advantages are rewards with the same gain, and tiny. Each side takes their rounding against itself."""
+    below, above = (
+        _searched(blocks.with_rewards(gains.advantages + side * gains.doubts), "auto", run, lambda *_: False, None)
+        for side in (-1.01, 1.01)
+    )
+    slip = 2 * UNIT_ROUNDOFF * (np.abs(gains.middle) + np.abs(below.low) + np.abs(above.high))
+    low, high = gains.middle + below.low - slip, np.minimum(gains.high, gains.middle + above.high + slip)
+    pairs = np.where((low > gains.low)[blocks.labels], below.pairs, gains.pairs)
+    relative = gains.relative + below.relative
+    sharper = replace(gains, low=np.maximum(low, gains.low), high=high, pairs=pairs, relative=relative)
+    return replace(sharper, advantages=below.advantages, doubts=2 * gains.doubts + below.doubts)
+
+
+def _by_elimination(blocks: Blocks, gains: Gains) -> Gains:
+    """A chain's gain is a cycle's reward over its length, and elimination gives both however long it is."""
+    bellman = blocks.bellman
+    chain = LongRun(bellman, gains.pairs)
+    if (solver := eliminate(chain.cut.matrix, 1.0, bellman.roundings)) is None:
+        return gains
+    visits = chain.cycle_visits(solver)
+    shares = visits / chain.classes.by_state(chain.class_sums(visits))
+    relative_error = 2.1 * (solver.relative_error + bellman.rounding + UNIT_ROUNDOFF * np.diff(blocks.offsets))
+    means, sizes = (
+        np.add.reduceat(shares * x, blocks.offsets[:-1]) for x in (bellman.rewards, np.abs(bellman.rewards))
+    )
+    errors = relative_error * sizes + bellman.largest_reward_error
+    return replace(gains, low=np.fmax(gains.low, means - errors), high=np.fmin(gains.high, means + errors))
+
+
+def to_within(tolerance: float) -> Enough:
+    return lambda low, high: bool((high - low <= tolerance * np.maximum(1, np.abs(low))).all())

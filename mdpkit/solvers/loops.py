@@ -1,0 +1,80 @@
+"""Policies in free loops: the best way to stay in one, and never staying where that would not earn the value."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdpkit.arrays import Array
+from mdpkit.model.structure import Components, Graph
+from mdpkit.solvers.auto import auto
+from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.blocks import Blocks
+from mdpkit.solvers.converge import converge
+from mdpkit.solvers.gains import best_gains, to_within
+from mdpkit.solvers.long_run import LongRun
+from mdpkit.solvers.quotient import Loops
+from mdpkit.solvers.run import Answer, Run
+from mdpkit.solvers.ties import prefer_first, tie_floor
+
+_REPAIRS = 8
+
+
+def loops_with(bellman: Bellman, free: Components, potential: Array, errors: Array, run: Run) -> Loops:
+    """Staying for ever is worth the potential at the start less its long-run mean, which is to be made least."""
+    blocks = Blocks.of(bellman, free)
+    blocks = blocks.with_rewards(-potential[blocks.states][blocks.bellman.owners])
+    tolerance = min(run.tolerance, 1e-8)
+    best = best_gains(blocks, "auto", run.aside(), to_within(tolerance / 100), aim=to_within(tolerance * 1e-4))
+    staying = np.full(bellman.n_states, -1)
+    staying[blocks.states] = blocks.rows[best.pairs]
+    return Loops(free, potential, errors, best.middle, best.errors + blocks.highest(errors[blocks.states]), staying)
+
+
+def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run) -> Answer:
+    """`prefer_first` at discount 1, where a tied action may close a loop that earns nothing."""
+    if answer.failure or not bellman.has_choices:
+        return answer
+    finite = np.isfinite(answer.values)
+    q = np.nan_to_num(bellman.q(answer.values), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+    is_zero = np.abs(answer.values) <= 2 * answer.errors
+    q[bellman.graph.self_loops & ~(loops.components.inside & is_zero[bellman.owners])] = -np.inf
+    first = bellman.first_at_least(q, tie_floor(bellman, q, answer.errors))
+    first = np.where(finite & (first >= 0), first, answer.pairs)
+    if np.array_equal(first, answer.pairs):
+        return answer
+    known = np.where(finite, answer.values, 0.0)
+    for attempt in range(_REPAIRS + 1):
+        chain = Graph.of_chain(bellman.following(np.where(finite, first, -1)).matrix)
+        classes, idle = _idle_classes(bellman, loops, chain, first, answer)
+        if not idle.any():
+            break
+        first = np.where(idle if attempt < _REPAIRS - 1 else chain.reaching(idle), answer.pairs, first)
+    else:
+        return answer
+    ends = ~finite | classes.members
+
+    def earned(pairs: Array) -> Answer:
+        problem = replace(bellman.restricted(np.where(ends, -1, pairs)), fixed=np.where(ends | ~bellman.live, known, 0))
+        if not problem.graph.reaching(~problem.live).all():
+            return replace(answer, errors=np.full(len(pairs), np.inf))
+        result = converge(problem, auto, run.aside(run.tolerance / 2), known)
+        return replace(result, values=np.where(finite, result.values, answer.values))
+
+    return prefer_first(bellman, answer, run, earned, first)
+
+
+def _idle_classes(
+    bellman: Bellman, loops: Loops, chain: Graph, pairs: Array, answer: Answer
+) -> tuple[Components, Array]:
+    """The policy's recurrent classes, and the states of those in which it would not earn the values."""
+    classes = chain.end_components()
+    members = np.flatnonzero(classes.members)
+    is_changed = classes.containing(members[pairs[members] != answer.pairs[members]])
+    loses = classes.containing(members[~loops.components.inside[pairs[members]]])
+    # A free class earns the values less their mean in it.
+    excess = np.where(classes.members, answer.values - 2 * answer.errors, 0.0)
+    is_short = classes.containing(np.flatnonzero(excess > 0))
+    if (is_changed & ~loses & is_short & classes.containing(np.flatnonzero(excess < 0))).any():
+        long_run = LongRun(bellman, np.where(classes.members, pairs, -1))
+        is_short = classes.containing(np.flatnonzero(classes.members & (long_run.mean(excess) > 0)))
+    return classes, classes.by_state(is_changed & (loses | is_short))
