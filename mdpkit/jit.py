@@ -1,7 +1,7 @@
 """Compiling loops with numba, which is imported only when the first one is asked for."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from importlib.util import find_spec
 from typing import Any, TypeVar, cast
 
@@ -29,8 +29,13 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 
 def kernel(function: F) -> F:
-    """Compile on first use. Products and sums may be fused, which the bounds on rounding allow for."""
-    return cast(F, _compiled(function)) if has_numba() else function
+    """Compile at the first call. Products and sums may be fused, which the bounds on rounding allow for."""
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return (_compiled(function) if has_numba() else function)(*arguments)
+
+    return cast(F, call)
 
 
 def reading(array: Array) -> Array:

@@ -1,28 +1,140 @@
-"""The method `auto`: it starts with what is cheapest, and moves on when it measures that to be slow."""
+"""The method `auto`: it starts with what is cheapest, and moves on when it measures that to be slow.
 
+Work is counted in sweeps and never in seconds, so that the result is the same from run to run.
+"""
+
+import math
 from collections.abc import Generator, Iterator
+from functools import cached_property
+
+import numpy as np
 
 from mdpkit.arrays import Array
-from mdpkit.solvers.bellman import Bellman
-from mdpkit.solvers.linear import ALWAYS_FACTORISED
+from mdpkit.jit import has_numba
+from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.bounds import BackupBounds
+from mdpkit.solvers.gauss_seidel import ordered, rounds
+from mdpkit.solvers.kernels.ordered import Ordered
+from mdpkit.solvers.linear import ALWAYS_FACTORISED, KRYLOV_SWEEPS, factorisation_sweeps, is_banded
 from mdpkit.solvers.policy_iteration import policy_iteration
-from mdpkit.solvers.run import Iterate, Run, log
+from mdpkit.solvers.run import SHARE, Iterate, Run
+
+_REORDERING_BACKUPS = 60
+"""Reordering the states repays itself if plain sweeps would cost more than this many backups."""
+_POLICIES = 5
+"""About how many policies are evaluated when policy iteration starts from a good guess."""
+_MANY_POLICIES = 20
+_MOST_SWEEPS_A_ROUND = 40
+
+Phase = Generator[Iterate, None, Array]
 
 
 def auto(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Iterate]:
-    if bellman.n_states <= ALWAYS_FACTORISED:
-        log.info("policy iteration, since %d states factorise at once", bellman.n_states)
-    else:
-        start = yield from _sweeping(bellman, start)
-    yield from policy_iteration(bellman, start, run)
+    return _Auto(bellman, run).iterates(start)
 
 
-def _sweeping(bellman: Bellman, start: Array | None) -> Generator[Iterate, None, Array]:
-    values = bellman.fixed if start is None else start
-    for _ in range(200):
-        backup = bellman.backup(values)
-        yield Iterate.after("modified-policy-iteration", backup)
-        policy, values = bellman.following(backup.pairs), backup.backed
-        for _ in range(20):
-            values = policy.sweep(values)
-    return values
+class _Auto:
+    def __init__(self, bellman: Bellman, run: Run) -> None:
+        self.bellman, self.run, self.bounds = bellman, run, BackupBounds(bellman)
+        self.can_reorder = bellman.kernels.is_compiled and len(bellman.factors) == 1
+        self.policies = _POLICIES if bellman.has_choices else 1
+
+    def iterates(self, start: Array | None) -> Iterator[Iterate]:
+        bellman, values = self.bellman, start
+        if bellman.n_states <= ALWAYS_FACTORISED:
+            self.run.explain(f"policy iteration, since {bellman.n_states} states factorise at once")
+        else:
+            if bellman.discount < 1 or start is not None:
+                values = yield from self._sweeping(start)
+            if len(bellman.factors) == 1 and is_banded(bellman.offsets, bellman.matrix):
+                self.run.explain("policy iteration, since the matrix is a narrow band and so factorises cheaply")
+            elif self.can_reorder:
+                values = yield from self._gauss_seidel(None if start is None else values)
+            else:
+                self.run.explain("policy iteration, since sweeps would be slow")
+        yield from policy_iteration(bellman, values, self.run, look_ahead=self._look_ahead)
+
+    def _shortfall(self, backup: Backup) -> float:
+        return self.bounds.shortfall(backup, SHARE * self.run.tolerance)
+
+    def _sweeping(self, start: Array | None) -> Phase:
+        """Modified policy iteration, with as many sweeps in each round as the measured rate calls for."""
+        bellman, values = self.bellman, self.bellman.fixed if start is None else start
+        patience = self.policies * KRYLOV_SWEEPS
+        if len(bellman.factors) == 1:
+            patience = _REORDERING_BACKUPS * max(2, len(bellman.rewards) // bellman.n_states)
+        self.run.explain("modified policy iteration, stopped by the span of the residual, while that falls quickly")
+        spent, marks, pairs = 0, [], None
+        while True:
+            backup = bellman.backup(values)
+            yield Iterate.after("modified-policy-iteration", backup)
+            marks.append((spent, backup.span))
+            shortfall = self._shortfall(backup)
+            needed = _sweeps_needed(marks, shortfall)
+            if bellman.discount == 1 or (spent >= patience / 20 and needed > patience + spent):
+                return backup.backed
+            # There is little use in evaluating a policy finely while much of it still changes.
+            changed, pairs = 1.0 if pairs is None else float(np.mean(pairs != backup.pairs)), backup.pairs
+            reduction = min(0.5, max(changed / 4, 0.7 / shortfall if shortfall else 1.0))
+            values, sweeps = _evaluated(bellman, backup, reduction, min(2 + spent, _MOST_SWEEPS_A_ROUND))
+            spent += sweeps + 1
+
+    def _gauss_seidel(self, start: Array | None) -> Phase:
+        self.run.explain("Gauss-Seidel sweeps backwards from the rewards, since values must travel far")
+        bellman, problem = self.bellman, ordered(self.bellman)
+        problem.load(bellman.fixed if start is None else start)
+        if start is None:
+            problem.guess()
+        spent, checked, aim, marks, alternative = 0, 0, math.inf, [], 0.0
+        for change, sweeps in rounds(problem):
+            marks.append((spent, change))
+            if change <= aim or spent >= checked + max(100, checked // 2):
+                backup = bellman.backup(problem.unload())
+                yield Iterate.after("modified-policy-iteration", backup)
+                checked, aim = spent, change / max(2.0, self._shortfall(backup))
+                if spent > KRYLOV_SWEEPS / 4:
+                    cost = alternative or factorisation_sweeps(bellman.following(backup.pairs))
+                    alternative = cost
+                    budget = self.policies * min(cost, KRYLOV_SWEEPS)
+                    if min(2 * spent, _sweeps_needed(marks, change / aim if aim else math.inf)) > budget:
+                        self.run.explain(f"policy iteration, since {spent:,} sweeps have left much to do")
+                        return backup.values
+            spent += sweeps
+        raise AssertionError
+
+    @cached_property
+    def _ordered(self) -> Ordered:
+        self.run.explain("a Gauss-Seidel sweep before each improvement, since the policy changes slowly")
+        return ordered(self.bellman)
+
+    def _look_ahead(self, values: Array, n_policies: int) -> Array | None:
+        """Where a better action is found only next to the last one, a sweep in order finds them all at once."""
+        bellman = self.bellman
+        if n_policies < _MANY_POLICIES or bellman.n_states <= ALWAYS_FACTORISED or len(bellman.factors) > 1:
+            return None
+        if not has_numba():
+            return None
+        self._ordered.load(values)
+        self._ordered.improve()
+        return self._ordered.unload()
+
+
+def _sweeps_needed(marks: list[tuple[int, float]], shortfall: float) -> float:
+    """At the rate since about half of the sweeps were done. `marks` has the sweeps and the residual of each round."""
+    if len(marks) < 2 or marks[-1][1] == 0:
+        return math.inf
+    (before, earlier), (now, latest) = marks[min(len(marks) - 2, len(marks) // 2)], marks[-1]
+    return math.log(max(shortfall, 1.0)) * (now - before) / math.log(earlier / latest) if latest < earlier else math.inf
+
+
+def _evaluated(bellman: Bellman, backup: Backup, reduction: float, most: int) -> tuple[Array, int]:
+    """Sweep the greedy policy until the next change should be `reduction` times the backup's."""
+    policy, values, done, sweeps = bellman.following(backup.pairs), backup.backed, 0, 1
+    while sweeps > 0:
+        before = policy.sweep(values, sweeps - 1)
+        values, done = policy.sweep(before), done + sweeps
+        if not (span := float(np.ptp(values - before))):
+            break
+        needed = _sweeps_needed([(0, backup.span), (done, span)], span / (reduction * backup.span or span)) - 1
+        sweeps = math.ceil(min(needed, 2 * done, most - done))
+    return values, done

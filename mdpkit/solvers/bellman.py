@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, offsets_of, owners_of, peak, reduce_rows
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, offsets_of, owners_of, peak
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.mdp import MDP
 from mdpkit.model.probability import without_noise
 from mdpkit.model.product import product
 from mdpkit.model.structure import Graph
 from mdpkit.solvers.kernels.plain import Kernels
+from mdpkit.solvers.kernels.screen import WORTH_FROM, Screen
 
 
 @dataclass(frozen=True)
@@ -135,13 +136,30 @@ class Bellman:
     def q(self, values: Array) -> Array:
         return self.kernels.affine(self.factors[0], self.after_first_step(values), self.discount, self.rewards)
 
+    @cached_property
+    def screen(self) -> Screen | None:
+        if not (
+            self.kernels.is_compiled and self.has_choices and self.factors[0].nnz >= WORTH_FROM * len(self.rewards)
+        ):
+            return None
+        return Screen(self.offsets, self.factors[0], self.rewards, self.fixed, self.discount)
+
+    def q_near_best(self, values: Array, width: float) -> tuple[Array, Array]:
+        """Q values, of which those more than `width` below their state's best may be too high, and the best."""
+        if self.screen is None:
+            return (q := self.q(values)), self.best(q)
+        best, _ = self.screen.backup(self.after_first_step(values), self.rounding, width, self.kernels)
+        return self.screen.ceilings, best
+
     def backup(self, values: Array) -> Backup:
         onward = self.after_first_step(values)
+        if self.screen is not None:
+            return Backup(values, *self.screen.backup(onward, self.rounding, 0.0, self.kernels))
         found = self.kernels.backup(self.offsets, self.factors[0], onward, self.discount, self.rewards, self.fixed)
         return Backup(values, *found)
 
     def best(self, by_pair: Array, empty: float | Array = 0.0) -> Array:
-        return reduce_rows(np.maximum, by_pair, self.offsets, empty)
+        return self.kernels.best(self.offsets, by_pair, empty)
 
     def first_at_least(self, by_pair: Array, floor: Array) -> Array:
         return self.kernels.first_at_least(self.offsets, by_pair, floor)
@@ -199,23 +217,31 @@ class Bellman:
         )
 
     def following(self, pairs: Array) -> PolicyOperator:
-        return PolicyOperator(
-            self, self.kernels.select(self.factors[0], pairs), self.chosen(self.rewards, pairs, self.fixed)
-        )
+        return PolicyOperator(self, pairs, self.chosen(self.rewards, pairs, self.fixed))
 
 
 @dataclass(frozen=True)
 class PolicyOperator:
-    """The operator of one policy, on a compact copy of its rows. A terminal state's row is empty."""
+    """The operator of one policy."""
 
     bellman: Bellman
-    rows: Matrix
+    pairs: Array
     rewards: Array
 
-    def sweep(self, values: Array) -> Array:
-        return self.bellman.kernels.affine(
-            self.rows, self.bellman.after_first_step(values), self.bellman.discount, self.rewards
-        )
+    @cached_property
+    def rows(self) -> Matrix:
+        """A compact copy of the policy's rows, in which a terminal state's is empty."""
+        return self.bellman.kernels.select(self.bellman.factors[0], self.pairs)
+
+    def sweep(self, values: Array, times: int = 1) -> Array:
+        bellman = self.bellman
+        for _ in range(times):
+            onward, screen = bellman.after_first_step(values), bellman.screen
+            if screen is not None and screen.pairs is self.pairs:
+                values = screen.sweep(onward, self.rewards, bellman.kernels)
+            else:
+                values = bellman.kernels.affine(self.rows, onward, bellman.discount, self.rewards)
+        return values
 
     def discounted(self, values: Array) -> Array:
         return self.bellman.kernels.affine(self.rows, self.bellman.after_first_step(values), self.bellman.discount)

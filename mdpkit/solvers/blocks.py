@@ -14,7 +14,7 @@ from mdpkit.solvers import linear_program
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.linear import ALWAYS_FACTORISED
 from mdpkit.solvers.long_run import LongRun
-from mdpkit.solvers.run import Iterate, Run, log
+from mdpkit.solvers.run import Iterate, Run
 
 _STEP = 0.75
 """Sweeps go only this far. That is the same as adding self-loops, which keeps gains and breaks periods."""
@@ -118,6 +118,7 @@ def _linear_program(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate
 def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
     """Sweeps while they gain a digit every few rounds, and then policy iteration."""
     if blocks.bellman.n_states > ALWAYS_FACTORISED:
+        run.explain("modified policy iteration on relative values, while the span of the residual falls quickly")
         spans: list[float] = []
         for iterate in GAIN_METHODS["modified-policy-iteration"](blocks, values, run):
             yield iterate
@@ -125,7 +126,9 @@ def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
             spans.append(float((blocks.highest(change) - blocks.lowest(change)).max()))
             if len(spans) > _TRIAL_ROUNDS and not spans[-1] < spans[-1 - _TRIAL_ROUNDS] / 10:
                 break
-        log.info("policy iteration for the gain, since %d rounds of sweeps show slow mixing", len(spans))
+        run.explain(f"policy iteration, since {len(spans)} rounds of sweeps show slow mixing")
+    else:
+        run.explain(f"policy iteration, since {blocks.bellman.n_states} states factorise at once")
     yield from _policy_iteration(blocks, values, run)
 
 

@@ -15,6 +15,8 @@ from mdpkit.arrays import UNIT_ROUNDOFF, Array
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.run import Answer
 
+_STEPS = 1e4
+"""The number of steps to allow for, where only `sharpen` can tell."""
 _PAD = 1 + 2.0**-40
 """Covers the few roundings in computing a bound itself."""
 
@@ -53,11 +55,14 @@ class BackupBounds:
         losses = (1 - bellman.discount) * self._ceiling - bellman.best(highest, -np.inf)
         return 1 / losses if losses.min() > 0 else None
 
-    def relative(self, backup: Backup) -> float:
-        """Every one of `values` is within this share of its distance below the ceiling."""
+    def _share(self, backup: Backup) -> float:
         if self._inverse_losses is None:
             return math.inf
-        share = _PAD * float(((np.abs(backup.change) + self.noise(backup)) * self._inverse_losses).max())
+        return _PAD * float(((np.abs(backup.change) + self.noise(backup)) * self._inverse_losses).max())
+
+    def relative(self, backup: Backup) -> float:
+        """Every one of `values` is within this share of its distance below the ceiling."""
+        share = self._share(backup)
         return _PAD * share / (1 - share) if share < 0.5 else math.inf
 
     def estimate(self, backup: Backup) -> float:
@@ -65,13 +70,18 @@ class BackupBounds:
         share = self.relative(backup)
         return min(self.span(backup)[1], share * (backup.size + self._ceiling) if share < math.inf else share)
 
-    def may_meet(self, backup: Backup, tolerance: float) -> bool:
+    @property
+    def applies(self) -> bool:
+        return self.bellman.discount < 1 or self._inverse_losses is not None
+
+    def shortfall(self, backup: Backup, tolerance: float) -> float:
+        """About how many times smaller the residual must become before the tolerance can be proved."""
+        if not self.applies:
+            return float((np.abs(backup.change) / np.maximum(1.0, np.abs(backup.backed))).max()) * _STEPS / tolerance
         shift, error = self.span(backup)
-        if error <= tolerance * max(1.0, backup.size + abs(shift)):
-            smallest = np.min(np.abs(backup.backed + shift), where=self.bellman.live, initial=np.inf)
-            if error <= tolerance * max(1.0, smallest):
-                return True
-        return self.relative(backup) <= tolerance
+        if error < math.inf:
+            error /= max(1.0, np.min(np.abs(backup.backed + shift), where=self.bellman.live, initial=np.inf))
+        return min(error, self._share(backup)) / tolerance
 
     def answer(self, backup: Backup) -> Answer:
         """In each state, the tighter of the two bounds."""

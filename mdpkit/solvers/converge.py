@@ -10,12 +10,9 @@ from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.bounds import BackupBounds
 from mdpkit.solvers.certify import certify
-from mdpkit.solvers.run import Answer, GaveUp, Method, Run
+from mdpkit.solvers.run import SHARE, Answer, GaveUp, Method, Run
 from mdpkit.solvers.sharpen import sharpen
 from mdpkit.solvers.watch import Watch
-
-_SHARE = 0.5
-"""The share of the tolerance to aim for. The rest is left for preferring the first of tied actions."""
 
 
 def check_finite(size: float) -> None:
@@ -29,15 +26,20 @@ def converge(bellman: Bellman, method: Method, run: Run, start: Array | None = N
         return Answer(bellman.fixed, np.zeros(bellman.n_states), np.full(bellman.n_states, -1))
     bounds, watch, failure = BackupBounds(bellman), Watch(bellman), None
     start = None if start is None else np.where(bellman.live, start, bellman.fixed)
-    last, name = None, ""
+    last, name, threshold = None, "", 1.0
     try:
         for iterate in method(bellman, start, run):
             last, name = iterate.backup, iterate.method
             check_finite(last.size)
             is_observed = run.progress is not None or run.history is not None
             run.record(iterate.values, iterate.pairs, bounds.estimate(last) if is_observed else np.inf)
-            if bounds.may_meet(last, _SHARE * run.tolerance) and run.is_met(answer := bounds.answer(last), _SHARE):
-                return replace(answer, method=name)
+            if bounds.shortfall(last, SHARE * run.tolerance) <= threshold:
+                if bounds.applies:
+                    answer: Answer | None = bounds.answer(last)
+                else:
+                    answer, threshold = sharpen(bellman, last.values, auto, run, may_correct=False), threshold / 1000
+                if answer and run.is_met(answer, SHARE):
+                    return replace(answer, method=name)
             watch.see(last)
             if (failure := watch.why_stop(run, name)) or watch.has_stalled:
                 break

@@ -1,6 +1,6 @@
 """Which solver serves which criterion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from mdpkit.arrays import Array
@@ -16,7 +16,7 @@ from mdpkit.solvers.linear_program import linear_program
 from mdpkit.solvers.modified_policy_iteration import modified_policy_iteration
 from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import Answer, Method, Run
-from mdpkit.solvers.ties import prefer_first
+from mdpkit.solvers.ties import first_tied, prefer_first
 from mdpkit.solvers.total import NoLimit, solve_total
 from mdpkit.solvers.value_iteration import q_iteration, value_iteration
 from mdpkit.solvers.visits import chain_of
@@ -67,7 +67,10 @@ def _solve_discounted(bellman: Bellman, method: Method, run: Run, start: Array |
     def earned(pairs: Array) -> Answer:
         return converge(bellman.restricted(pairs), auto, run.aside(run.tolerance / 2), answer.values)
 
-    return prefer_first(bellman, answer, run, earned)
+    if answer.failure or not bellman.has_choices:
+        return answer
+    first, is_proved = first_tied(bellman, answer, run)
+    return replace(answer, pairs=first) if is_proved else prefer_first(answer, first, run, earned)
 
 
 def follow(mdp: MDP, bellman: Bellman, policy: Policy, name: str, run: Run) -> Found:

@@ -16,9 +16,9 @@ from mdpkit.solvers.elimination import Elimination, eliminate
 
 ALWAYS_FACTORISED = 300
 """Up to this many states, even complete fill-in is cheap."""
-BANDED_SWEEPS = 30.0
+_BANDED_SWEEPS = 30.0
 _NARROW_BAND = 48
-_KRYLOV_SWEEPS = 2_000
+KRYLOV_SWEEPS = 2_000
 """About what a Krylov solve costs, in sweeps, when the discount does not say that it costs less."""
 _MOST_SWEEPS = 2_000_000
 _SHORT_TIME, _LONG_TIME = 1e8, 1e14
@@ -46,7 +46,7 @@ class System:
         return _factorised(self.policy.matrix, self.policy.bellman.discount)
 
     def solve(self, b: Array, guess: Array | None = None, *, transposed: bool = False) -> Array:
-        if self._cost > _KRYLOV_SWEEPS:
+        if self._cost > KRYLOV_SWEEPS:
             apply = self.policy.carried if transposed else self.policy.discounted
             x, is_done = _krylov(apply, b, b if guess is None else guess, self.policy.bellman.rounding)
             if is_done or self._cost > _MOST_SWEEPS:
@@ -64,10 +64,10 @@ class System:
 
     def regularised(self) -> "System":
         """Itself, or where that would give noise, the system of a process that stops a little sooner."""
-        if self.longest_time <= _LONG_TIME or self.policy.bellman.discount < 1:
+        if self.policy.bellman.discount < 1 or self.longest_time <= _LONG_TIME:
             return self
         nearby = replace(self.policy, bellman=replace(self.policy.bellman, discount=1 - 1e-12))
-        return System(nearby, must_factorise=self._cost <= _KRYLOV_SWEEPS)
+        return System(nearby, must_factorise=self._cost <= KRYLOV_SWEEPS)
 
     def accurate(self) -> "System | Elimination":
         """Itself, or elimination where that keeps more digits and is affordable."""
@@ -98,6 +98,17 @@ def _factorised(matrix: Matrix, discount: float) -> Factors:
     return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
 
 
+def is_banded(offsets: Array, matrix: Matrix) -> bool:
+    """Whether every row stays close to its own state. Rows are sorted, so their ends tell."""
+    states, filled = owners_of(offsets), np.flatnonzero(np.diff(matrix.indptr))
+    for rows in (filled[:: 1 + len(filled) // 1000], filled):
+        above = (matrix.indices[matrix.indptr[rows + 1] - 1] - states[rows]).max(initial=0)
+        below = (states[rows] - matrix.indices[matrix.indptr[rows]]).max(initial=0)
+        if not _is_narrow(above + below, matrix):
+            return False
+    return True
+
+
 def _is_narrow(bandwidth: int, matrix: Matrix) -> bool:
     return matrix.shape[0] > ALWAYS_FACTORISED and bandwidth <= min(_NARROW_BAND, 8 * matrix.nnz // matrix.shape[0])
 
@@ -123,9 +134,8 @@ def factorisation_sweeps(policy: PolicyOperator) -> float:
     if len(factors) > 1 and largest_row_sizes(factors).sum() > 20 * entries:
         return np.inf
     matrix = policy.matrix
-    distances = matrix.indices - owners_of(matrix.indptr)
-    if _is_narrow(int(distances.max(initial=0)) - int(distances.min(initial=0)), matrix):
-        return BANDED_SWEEPS
+    if is_banded(np.arange(n_states + 1), matrix):
+        return _BANDED_SWEEPS
     return float(200.0 * matrix.nnz + 0.5 * _separator(matrix) ** 3) / entries
 
 
@@ -150,16 +160,14 @@ def _krylov(apply: Callable[[Array], Array], b: Array, guess: Array, rounding: f
     system = _linalg().LinearOperator((len(b), len(b)), lambda x: x - apply(x), dtype=float)
     x, residual = guess, b + apply(guess) - guess
     while (size := peak(residual)) > (target := rounding * peak(x) / 4):
-        step, _ = _linalg().bicgstab(
-            system, residual / size, rtol=max(1e-8, target / size / 10), maxiter=_KRYLOV_SWEEPS
-        )
+        step, _ = _linalg().bicgstab(system, residual / size, rtol=max(1e-8, target / size / 10), maxiter=KRYLOV_SWEEPS)
         trial = x + size * step
         trial_residual = b + apply(trial) - trial
         if not peak(trial_residual) < size / 2:
             break
         x, residual = trial, trial_residual
     # BiCGSTAB can fail where plain sweeps cannot, such as on long paths with little mixing.
-    for _ in range(_KRYLOV_SWEEPS):
+    for _ in range(KRYLOV_SWEEPS):
         if peak(residual) <= 4 * rounding * peak(x):
             return x, True
         x = x + residual

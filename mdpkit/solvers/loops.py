@@ -14,7 +14,7 @@ from mdpkit.solvers.gains import best_gains, to_within
 from mdpkit.solvers.long_run import LongRun
 from mdpkit.solvers.quotient import Loops
 from mdpkit.solvers.run import Answer, Run
-from mdpkit.solvers.ties import prefer_first, tie_floor
+from mdpkit.solvers.ties import first_tied, prefer_first
 
 _REPAIRS = 8
 
@@ -35,13 +35,15 @@ def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run
     if answer.failure or not bellman.has_choices:
         return answer
     finite = np.isfinite(answer.values)
-    q = np.nan_to_num(bellman.q(answer.values), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
     is_zero = np.abs(answer.values) <= 2 * answer.errors
-    q[bellman.graph.self_loops & ~(loops.components.inside & is_zero[bellman.owners])] = -np.inf
-    first = bellman.first_at_least(q, tie_floor(bellman, q, answer.errors))
-    first = np.where(finite & (first >= 0), first, answer.pairs)
+    idling = bellman.graph.self_loops
+    if loops.components.count:
+        idling = idling & ~(loops.components.inside & is_zero[bellman.owners])
+    first, is_proved = first_tied(bellman, answer, run, idling)
     if np.array_equal(first, answer.pairs):
         return answer
+    if is_proved and not loops.components.count:
+        return replace(answer, pairs=first)
     known = np.where(finite, answer.values, 0.0)
     for attempt in range(_REPAIRS + 1):
         chain = Graph.of_chain(bellman.following(np.where(finite, first, -1)).matrix)
@@ -49,6 +51,7 @@ def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run
         if not idle.any():
             break
         first = np.where(idle if attempt < _REPAIRS - 1 else chain.reaching(idle), answer.pairs, first)
+        is_proved = False
     else:
         return answer
     ends = ~finite | classes.members
@@ -60,7 +63,7 @@ def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run
         result = converge(problem, auto, run.aside(run.tolerance / 2), known)
         return replace(result, values=np.where(finite, result.values, answer.values))
 
-    return prefer_first(bellman, answer, run, earned, first)
+    return replace(answer, pairs=first) if is_proved else prefer_first(answer, first, run, earned)
 
 
 def _idle_classes(

@@ -15,6 +15,4 @@ def modified_policy_iteration(bellman: Bellman, start: Array | None, run: Run) -
     while True:
         backup = bellman.backup(values)
         yield Iterate.after("modified-policy-iteration", backup)
-        policy, values = bellman.following(backup.pairs), backup.backed
-        for _ in range(_SWEEPS):
-            values = policy.sweep(values)
+        values = bellman.following(backup.pairs).sweep(backup.backed, _SWEEPS)

@@ -1,6 +1,6 @@
 """Policy iteration (Howard)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -12,7 +12,12 @@ from mdpkit.solvers.run import Iterate, Run
 
 
 def policy_iteration(
-    bellman: Bellman, start: Array | None, run: Run, *, must_factorise: bool = False
+    bellman: Bellman,
+    start: Array | None,
+    run: Run,
+    *,
+    must_factorise: bool = False,
+    look_ahead: Callable[[Array, int], Array | None] | None = None,
 ) -> Iterator[Iterate]:
     """Solve for the policy's values, then switch to the best action wherever it is better beyond rounding."""
     values = bellman.fixed if start is None else start
@@ -24,6 +29,8 @@ def policy_iteration(
         values = System(policy, must_factorise=must_factorise).regularised().solve(policy.rewards, values)
         backup = bellman.backup(values)
         yield Iterate("policy-iteration", backup, values, pairs)
+        if look_ahead is not None and (ahead := look_ahead(values, len(seen))) is not None:
+            values, backup = ahead, bellman.backup(ahead)
         is_better = backup.backed > policy.sweep(values) + bellman.rounding * np.abs(backup.backed)
         pairs = np.where(is_better, backup.pairs, pairs)
 

@@ -15,6 +15,8 @@ from mdpkit.arrays import Array, peak
 from mdpkit.solvers.bellman import Backup, Bellman
 
 DEFAULT_TOLERANCE = 1e-8
+SHARE = 0.5
+"""The share of the tolerance to aim for. The rest is left for preferring the first of tied actions."""
 ROUNDING = "rounding forbids a tighter proof"
 
 log = logging.getLogger("mdpkit")
@@ -85,6 +87,7 @@ class Run:
     history: list[Snapshot] | None = None
     iterations: int = 0
     started: float = field(default_factory=time.monotonic)
+    is_aside: bool = False
     _lift: Lift | None = None
     _is_bounded: bool = True
 
@@ -101,7 +104,10 @@ class Run:
     def aside(self, tolerance: float | None = None) -> Run:
         """A run for work on the side, which shares only the clock."""
         tolerance = self.tolerance if tolerance is None else tolerance
-        return replace(self, tolerance=tolerance, max_iterations=None, progress=None, history=None, iterations=0)
+        return Run(tolerance, time_limit=self.time_limit, started=self.started, is_aside=True)
+
+    def explain(self, choice: str) -> None:
+        log.log(logging.DEBUG if self.is_aside else logging.INFO, choice)
 
     def allowed(self, values: Array) -> Array:
         # The margin makes it hold for the true value's size as well as for the reported one's.

@@ -111,7 +111,7 @@ class Solution:
             return np.zeros(self.mdp.n_pairs, bool)
         bellman, q = Bellman.of(self.mdp, Kernels()), self.mdp.sign * self.q_values
         with np.errstate(all="ignore"):
-            tied: Array = q >= np.repeat(tie_floor(bellman, q, self.next_errors), bellman.counts)
+            tied: Array = q >= np.repeat(tie_floor(bellman, bellman.best(q), self.next_errors), bellman.counts)
         tied[self.policy.pairs()[bellman.live]] = False
         return tied
 

@@ -5,29 +5,49 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import Array
+from mdpkit.arrays import Array, peak
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.run import Answer, Run
 
 _ATTEMPTS = 3
+_LARGE = 300_000
 
 
-def tie_floor(bellman: Bellman, q: Array, errors: Array) -> Array:
-    """In each state, the lowest `q` that may still be the best."""
-    best = bellman.best(q)
+def tie_floor(bellman: Bellman, best: Array, errors: Array) -> Array:
+    """In each state, the lowest Q value that may still be the best."""
     floor: Array = best - np.where(np.isfinite(best), 2 * errors + 2 * bellman.rounding * np.abs(best), 0.0)
     return floor
 
 
-def prefer_first(
-    bellman: Bellman, answer: Answer, run: Run, earned: Callable[[Array], Answer], pairs: Array | None = None
-) -> Answer:
-    """The answer with the first of the tied actions, or with `pairs`, wherever `earned` proves that they keep it."""
-    if answer.failure or not bellman.has_choices:
-        return answer
-    if pairs is None:
-        q = bellman.q(answer.values)
-        pairs = bellman.first_at_least(q, tie_floor(bellman, q, answer.errors))
+def first_tied(bellman: Bellman, answer: Answer, run: Run, passed_over: Array | None = None) -> tuple[Array, bool]:
+    """Each state's first tied row, and whether that policy is already proved to earn the values.
+
+    On a large model, a second solve to prove it would cost too much. There, a tied row counts only if it keeps a
+    floor `L`, as far below the values as the tolerance allows, in the sense that `reward + E[L] >= L`.
+    """
+    finite = np.isfinite(answer.values)
+    known = np.where(finite, answer.values, 0.0)
+    q, best = bellman.q_near_best(answer.values, 3 * (peak(answer.errors) + bellman.rounding * peak(known)))
+    if passed_over is not None:
+        best = bellman.best(q := np.where(passed_over | np.isnan(q), -np.inf, q))
+    floor = np.where(finite, tie_floor(bellman, best, answer.errors), np.nan)
+    first = bellman.first_at_least(q, floor)
+    first = np.where(first >= 0, first, answer.pairs)
+    if bellman.n_entries < _LARGE or np.array_equal(first, answer.pairs):
+        return first, False
+    rows = np.flatnonzero(q >= np.repeat(floor, bellman.counts))
+    tied = bellman.restricted(rows)
+    room = np.min(run.allowed(known) / answer.errors, where=answer.errors > 0, initial=1e6)
+    advantages, doubts = tied.advantages(known - 0.99 * room * answer.errors)
+    doubts += 0.0 if tied.reward_errors is None else tied.reward_errors
+    keeping = tied.first_at_least(advantages - doubts, np.zeros(len(known)))
+    if (keeping[finite & bellman.live] < 0).any():
+        return first, False
+    return np.where(keeping >= 0, rows[keeping], answer.pairs), True
+
+
+def prefer_first(answer: Answer, pairs: Array, run: Run, earned: Callable[[Array], Answer]) -> Answer:
+    """The answer with these rows, wherever `earned` proves that the policy keeps its values."""
     allowed = run.allowed(np.where(np.isfinite(answer.values), answer.values, 0.0))
     needed = answer.values - np.where(answer.errors <= allowed, allowed, 2 * answer.errors)
     for _ in range(_ATTEMPTS):

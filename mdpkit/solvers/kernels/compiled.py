@@ -1,5 +1,8 @@
 """The kernels in numba. Each fuses what numpy does in several passes into one pass over the matrix."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from mdpkit.arrays import Array, Matrix, csr
@@ -14,12 +17,15 @@ class CompiledKernels(Kernels):
     is_compiled = True
 
     def __init__(self, workers: Workers) -> None:
-        self._run = workers.run
+        self._workers = workers
+
+    def run(self, kernel: Callable[..., None], size: int, entries: int, *arguments: Any) -> None:
+        self._workers.run(kernel, size, entries, *arguments)
 
     def affine(self, matrix: Matrix, x: Array, scale: float = 1.0, shift: Array | None = None) -> Array:
         result = np.empty(matrix.shape[0])
         given = reading(x), float(scale), reading(_NO_SHIFT if shift is None else shift)
-        self._run(_affine, len(result), matrix.nnz, *parts(matrix), *given, result)
+        self.run(_affine, len(result), matrix.nnz, *parts(matrix), *given, result)
         return result
 
     def backup(
@@ -27,12 +33,17 @@ class CompiledKernels(Kernels):
     ) -> tuple[Array, Array]:
         best, pairs = np.empty(len(fixed)), np.empty(len(fixed), np.int64)
         given = reading(x), float(scale), reading(rewards), reading(fixed)
-        self._run(_backup, len(best), matrix.nnz, reading(offsets), *parts(matrix), *given, best, pairs)
+        self.run(_backup, len(best), matrix.nnz, reading(offsets), *parts(matrix), *given, best, pairs)
         return best, pairs
+
+    def best(self, offsets: Array, q: Array, empty: float | Array) -> Array:
+        best = np.full(len(offsets) - 1, empty, float)
+        self.run(_best, len(best), len(q), reading(offsets), reading(q), best)
+        return best
 
     def first_at_least(self, offsets: Array, q: Array, floor: Array) -> Array:
         pairs = np.empty(len(floor), np.int64)
-        self._run(_first_at_least, len(pairs), len(q), reading(offsets), reading(q), reading(floor), pairs)
+        self.run(_first_at_least, len(pairs), len(q), reading(offsets), reading(q), reading(floor), pairs)
         return pairs
 
     def select(self, matrix: Matrix, rows: Array) -> Matrix:
@@ -40,12 +51,12 @@ class CompiledKernels(Kernels):
         starts = np.empty(len(rows) + 1, matrix.indptr.dtype)
         _selected_starts(reading(matrix.indptr), rows, starts)
         indices, data = np.empty(starts[-1], matrix.indices.dtype), np.empty(starts[-1])
-        self._run(_select, len(rows), len(data), *parts(matrix), rows, reading(starts), indices, data)
+        self.run(_select, len(rows), len(data), *parts(matrix), rows, reading(starts), indices, data)
         return csr(data, indices, starts, matrix.shape[1])
 
     def differences(self, offsets: Array, matrix: Matrix, x: Array) -> tuple[Array, Array]:
         means, sizes = np.empty(matrix.shape[0]), np.empty(matrix.shape[0])
-        self._run(_differences, len(x), matrix.nnz, reading(offsets), *parts(matrix), reading(x), means, sizes)
+        self.run(_differences, len(x), matrix.nnz, reading(offsets), *parts(matrix), reading(x), means, sizes)
         return means, sizes
 
 
@@ -90,6 +101,16 @@ def _backup(
             if q > value:
                 value, chosen = q, np.uint64(row)
         best[state], pairs[state] = value, chosen
+
+
+@kernel
+def _best(start: int, stop: int, offsets: Array, q: Array, best: Array) -> None:
+    for state in range(start, stop):
+        if offsets[state] < offsets[state + 1]:
+            value = -np.inf
+            for row in range(offsets[state], offsets[state + 1]):
+                value = max(value, q[row])
+            best[state] = value
 
 
 @kernel

@@ -1,5 +1,8 @@
 """The kernels in numpy. They define what the compiled ones must compute."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from mdpkit.arrays import Array, Matrix, csr, first_in_rows, offsets_of, ranges, reduce_rows
@@ -7,6 +10,10 @@ from mdpkit.arrays import Array, Matrix, csr, first_in_rows, offsets_of, ranges,
 
 class Kernels:
     is_compiled = False
+
+    def run(self, kernel: Callable[..., None], size: int, entries: int, *arguments: Any) -> None:
+        """Call `kernel(start, stop, *arguments)` so as to cover `range(size)`, which has `entries` of work."""
+        kernel(0, size, *arguments)
 
     def affine(self, matrix: Matrix, x: Array, scale: float = 1.0, shift: Array | None = None) -> Array:
         """`shift + scale * matrix @ x`."""
@@ -18,8 +25,11 @@ class Kernels:
     ) -> tuple[Array, Array]:
         """Each state's best `rewards + scale * matrix @ x` and the first row with it, or `fixed` and -1."""
         q = self.affine(matrix, x, scale, rewards)
-        best = reduce_rows(np.maximum, q, offsets, fixed)
+        best = self.best(offsets, q, fixed)
         return best, self.first_at_least(offsets, q, best)
+
+    def best(self, offsets: Array, q: Array, empty: float | Array) -> Array:
+        return reduce_rows(np.maximum, q, offsets, empty)
 
     def first_at_least(self, offsets: Array, q: Array, floor: Array) -> Array:
         """Each state's first row whose `q` reaches the state's floor, or -1."""
