@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from mdpkit.compiler.listed import compile_listed
@@ -11,6 +12,7 @@ from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.mdp import MDP
 from mdpkit.spec.overrides import Overrides
 from mdpkit.spec.read import parse, read_source
+from mdpkit.spec.rows import Columns, sheet_beside
 from mdpkit.spec.schema import Spec
 from mdpkit.spec.source import Source, locating
 from mdpkit.spec.validate import plain, validated
@@ -56,8 +58,12 @@ def from_spec(
 def _compiled(data: dict[str, Any], limits: Limits, source: Source | None) -> MDP:
     try:
         spec = validated(data, limits)
+        if isinstance(spec.transitions, str):
+            sheet = sheet_beside(spec.transitions, source.folder if source else Path(), limits)
+            with sheet.locating("transitions"):
+                return compile_listed(spec, Columns.of_sheet(sheet), limits)
         if spec.transitions is not None:
-            return compile_listed(spec, limits)
+            return compile_listed(spec, Columns.of_rows(spec.transitions), limits)
         if spec.variables is not None:
             from mdpkit.compiler.rules import compile_rules
 

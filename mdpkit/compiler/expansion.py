@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr, distinct, distinct_rows, offsets_of
+from mdpkit.arrays import Array, Matrix, csr, distinct, distinct_rows, offsets_of, positions_in
 from mdpkit.compiler.program import Program, Step
 from mdpkit.compiler.step import PIECE, Budget, Rows, Stepper, choice_column, guarded
 from mdpkit.compiler.variables import KEY
@@ -16,6 +16,7 @@ from mdpkit.expressions.evaluate import rows_where
 from mdpkit.expressions.frame import Frame, RowError
 from mdpkit.expressions.values import numbers
 from mdpkit.limits import Limits
+from mdpkit.model.outcomes import Stage
 from mdpkit.model.probability import without_noise
 from mdpkit.model.states import action_label, state_label
 
@@ -64,13 +65,28 @@ class Expander:
         """`confined` makes it a problem to leave `keys`, which is slower than finding out afterwards."""
         return _Run(self, keys, limits, confined).expansion()
 
+    def stages(self, keys: Array, limits: Limits) -> tuple[Stage, ...]:
+        """The steps out of all the states of a compiled model, with the outcomes kept apart."""
+        run = _Run(self, keys, limits, False, keeps_outcomes=True)
+        expansion, sign = run.expansion(), -1.0 if self.program.objective == "cost" else 1.0
+        *earlier, last = (
+            Stage(
+                factor.indptr, factor.indices, factor.data, np.zeros(factor.nnz) if paid is None else sign * paid + 0.0
+            )
+            for factor, paid in zip(expansion.factors, run.paid, strict=True)
+        )
+        return *earlier, replace(last, targets=positions_in(keys, expansion.targets)[last.targets])
+
 
 class _Run:
-    def __init__(self, expander: Expander, keys: Array, limits: Limits, confined: bool) -> None:
+    def __init__(
+        self, expander: Expander, keys: Array, limits: Limits, confined: bool, keeps_outcomes: bool = False
+    ) -> None:
         self.program, self.fan_outs = expander.program, expander.fan_outs
         self.variables = expander.program.variables
         self.budget = Budget(limits)
-        self.confined = confined
+        self.confined, self.keeps_outcomes = confined, keeps_outcomes
+        self.paid: list[Array | None] = []
         self.sources = [keys]
         self.factors: list[Matrix] = []
         self.failures: dict[Site, _Failure] = {}
@@ -115,6 +131,7 @@ class _Run:
         targets, columns = distinct(rows.keys)
         self.sources.append(targets.astype(self.sources[0].dtype, copy=False))
         self.factors.append(csr(rows.chances, columns, offsets_of(rows.counts), len(targets)))
+        self.paid.append(rows.paid)
         return rows.payoffs, rows.magnitudes
 
     def _in_chunks(self, stage: int, work: Callable[[int, Array], T]) -> Iterator[T]:
@@ -159,7 +176,7 @@ class _Run:
 
     def _stepper(self, stage: int) -> Stepper:
         is_checked = self.confined and stage == len(self.program.then)
-        return Stepper(self.variables, self.budget, self.sources[0] if is_checked else None)
+        return Stepper(self.variables, self.budget, self.sources[0] if is_checked else None, self.keeps_outcomes)
 
     def _act(self, stage: int, rows: Array) -> tuple[Array, Array, Rows]:
         """Each state's number of pairs, each pair's action, and where it leads."""

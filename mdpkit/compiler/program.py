@@ -69,6 +69,12 @@ class Program:
     policies: Mapping[str, Node]
     remarks: tuple[str, ...]
 
+    @property
+    def pays_by_chance(self) -> bool:
+        """Whether the payoff can depend on more than the state and the action."""
+        is_drawn = any(branch.payoffs for step in (*self.actions, *self.then) for branch in step.branches)
+        return is_drawn or any(step.sure_payoff for step in self.then)
+
 
 def program_of(spec: schema.Spec, limits: Limits) -> Program:
     return _Reader(spec, limits).program()

@@ -82,6 +82,7 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
         policies={name: _RulePolicy(node, variables, source) for name, node in program.policies.items()},
         remarks=(*program.remarks, *idle),
         limits=limits,
+        make_stages=partial(expander.stages, keys, limits) if program.pays_by_chance else None,
     )
 
 

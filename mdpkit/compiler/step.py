@@ -35,6 +35,8 @@ class Rows:
     payoffs: Array
     magnitudes: Array
     """The mean absolute payoff, against which a payoff is judged to be mere rounding."""
+    paid: Array | None = None
+    """Each outcome's own payoff, where outcomes are kept apart. None stands for zeros."""
 
     @staticmethod
     def staying(keys: Array) -> Rows:
@@ -45,12 +47,17 @@ class Rows:
     def joined(parts: Sequence[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
-        return Rows(*(np.concatenate([getattr(part, name) for part in parts]) for name in Rows.__annotations__))
+        *common, _ = Rows.__annotations__
+        paid = None
+        if any(part.paid is not None for part in parts):
+            paid = np.concatenate([np.zeros(len(part.keys)) if part.paid is None else part.paid for part in parts])
+        return Rows(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in common}, paid=paid)
 
     def reordered(self, order: Array) -> Rows:
         entries = ranges(offsets_of(self.counts)[order], self.counts[order])
         by_row = self.counts[order], self.payoffs[order], self.magnitudes[order]
-        return Rows(by_row[0], self.keys[entries], self.chances[entries], *by_row[1:])
+        paid = None if self.paid is None else self.paid[entries]
+        return Rows(by_row[0], self.keys[entries], self.chances[entries], *by_row[1:], paid)
 
 
 class Budget:
@@ -87,6 +94,7 @@ class Stepper:
     budget: Budget
     allowed: Array | None = None
     """The keys that `where` allows, if the step is to check that it stays within them."""
+    keeps_outcomes: bool = False
 
     def chosen(self, step: Step, frame: Frame, depth: int = 0) -> Iterator[Frame]:
         """Frames with a row for each available combination of the action's choices, in order."""
@@ -131,6 +139,8 @@ class Stepper:
     def apply(self, step: Step, frame: Frame) -> Rows:
         """Where the step leads from each row of the frame."""
         draws = list(step.draws.items())
+        if self.keeps_outcomes:
+            return self._outcomes(step, frame)
         if len(draws) > 1:
             independent = [_support(node, frame).counts for _, node in draws if node.uses.isdisjoint(step.draws)]
             self.budget.foresee(np.prod(np.broadcast_arrays(*independent, np.ones(frame.size)), axis=0), step.site)
@@ -158,6 +168,22 @@ class Stepper:
             sure = evaluate(step.sure_payoff, frame, reals)
             payoffs, magnitudes = payoffs + sure, magnitudes + np.abs(sure)
         return Rows(counts, keys, chances, payoffs, magnitudes)
+
+    def _outcomes(self, step: Step, frame: Frame) -> Rows:
+        """As `apply`, but with each outcome's own payoff in place of the means."""
+        pieces = []
+        for drawn, rows, weights in self._drawn(list(step.draws.items()), frame, np.arange(frame.size), np.ones(1)):
+            self.budget.spend(drawn.size * len(step.branches), step.site)
+            keys, chances, paid = self._branches(step, drawn)
+            possible = np.nonzero(chances := chances * weights[:, np.newaxis])
+            paid = np.zeros(len(possible[0])) if paid is None else paid[possible]
+            pieces.append((rows[possible[0]], keys[possible], chances[possible], paid))
+        rows, keys, chances, paid = map(np.concatenate, zip(*pieces, strict=True))
+        if step.sure_payoff is not None:
+            paid += pick(evaluate(step.sure_payoff, frame, reals), rows)
+        counts, zeros = np.bincount(rows, minlength=frame.size), np.zeros(frame.size)
+        normalise(chances, offsets_of(counts))
+        return Rows(counts, keys, chances, zeros, zeros, paid)
 
     def _drawn(
         self, draws: Sequence[tuple[str, Node]], frame: Frame, origins: Array, weights: Array

@@ -1,6 +1,7 @@
 """Models from numpy and scipy arrays. A sparse matrix is never made dense."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mdpkit.errors import ROOT, Problems, mistake
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.criterion import Objective, checked_criterion
 from mdpkit.model.mdp import MDP
+from mdpkit.model.outcomes import Stage
 from mdpkit.model.probability import is_probability, normalise, sums_to_one, without_noise
 from mdpkit.model.states import Name, NamedStates
 from mdpkit.text import quote
@@ -45,12 +47,12 @@ def from_arrays(
         if matrix.shape != (n_states, n_states):
             remedy = "P[a][s, s'] has the action first. For P[s, a, s'], pass P.transpose(1, 0, 2)."
             raise mistake(f"P[{action}] has shape {matrix.shape}, not {(n_states, n_states)}", remedy=remedy)
-    rewards = _rewards(R, matrices, limits)
+    rewards, by_outcome = _rewards(R, matrices, limits)
     lacking = np.inf if objective == "cost" else -np.inf
     s, a = np.nonzero(rewards != lacking)
     rows = sparse.vstack(matrices, format="csr")[a * n_states + s]
     names = range(n_actions) if actions is None else _names(actions, n_actions, "actions")
-    return from_pairs(
+    mdp = from_pairs(
         s,
         a,
         rows,
@@ -65,6 +67,11 @@ def from_arrays(
         objective=objective,
         limits=limits,
     )
+    if by_outcome is None or not mdp.n_pairs:
+        return mdp
+    matrix, stacked = mdp.transitions, mdp.pair_actions.astype(np.int64) * n_states + mdp.pair_states
+    paid = sparse.vstack(by_outcome, format="csr")[np.repeat(stacked, np.diff(matrix.indptr)), matrix.indices]
+    return replace(mdp, make_stages=Stage(matrix.indptr, matrix.indices, matrix.data, mdp.sign * paid + 0.0))
 
 
 def from_pairs(
@@ -171,8 +178,8 @@ def _per_action(given: Any, what: str, limits: Limits) -> list[Matrix]:
     return matrices
 
 
-def _rewards(given: Any, matrices: list[Matrix], limits: Limits) -> Array:
-    """The mean reward by state and action."""
+def _rewards(given: Any, matrices: list[Matrix], limits: Limits) -> tuple[Array, list[Matrix] | None]:
+    """The mean reward by state and action, and the rewards by outcome if they are given so."""
     shape = (matrices[0].shape[0], len(matrices))
     if sparse.issparse(given):
         is_by_outcome = given.shape != shape
@@ -184,11 +191,11 @@ def _rewards(given: Any, matrices: list[Matrix], limits: Limits) -> Array:
             raise mistake(
                 f"R has shape {rewards.shape}", remedy=f"Give R[s] {shape[:1]}, R[s, a] {shape} or R[a][s, s']."
             )
-        return np.broadcast_to(rewards.reshape(shape[0], -1), shape)
+        return np.broadcast_to(rewards.reshape(shape[0], -1), shape), None
     by_outcome = _per_action(given, "R", limits)
     if [each.shape for each in by_outcome] != [each.shape for each in matrices]:
         raise mistake("R[a][s, s'] must have the same shapes as P")
-    return np.column_stack([_mean_rewards(*pair) for pair in zip(matrices, by_outcome, strict=True)])
+    return np.column_stack([_mean_rewards(*pair) for pair in zip(matrices, by_outcome, strict=True)]), by_outcome
 
 
 def _mean_rewards(matrix: Matrix, rewards: Matrix) -> Array:

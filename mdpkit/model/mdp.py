@@ -12,6 +12,7 @@ import numpy as np
 from mdpkit.arrays import Array, Matrix, owners_of, positions_in
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.criterion import Criterion, Objective
+from mdpkit.model.outcomes import Stage
 from mdpkit.model.product import product
 from mdpkit.model.states import Name, States
 from mdpkit.text import counted
@@ -53,6 +54,8 @@ class MDP:
     remarks: tuple[str, ...] = ()
     """What the compiler found that looks unintended."""
     limits: Limits = DEFAULT_LIMITS
+    make_stages: Callable[[], tuple[Stage, ...]] | None = None
+    """Needed only where the outcomes of one pair can differ in reward."""
 
     def __post_init__(self) -> None:
         vectors = [self.state_offsets, self.pair_actions, self.rewards, self.terminal_values, self.horizon_values]
@@ -84,6 +87,14 @@ class MDP:
     @cached_property
     def transitions(self) -> Matrix:
         return product(self.factors, self.limits)
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """The draws that make up a transition, with each outcome's own reward."""
+        if self.make_stages is not None:
+            return self.make_stages()
+        later = (Stage.of(factor, np.zeros(factor.shape[0])) for factor in self.factors[1:])
+        return Stage.of(self.factors[0], self.rewards), *later
 
     @cached_property
     def pair_states(self) -> Array:

@@ -14,10 +14,10 @@ from typing import Any, TextIO
 from mdpkit.errors import mistake
 from mdpkit.model.mdp import MDP
 from mdpkit.report.records import Report
+from mdpkit.spec.sheets import FORMULA
 from mdpkit.text import spell
 
 _RESULT_COLUMNS = frozenset(["value", "action", "ties", "optimal_value", "gap", "bias", "visits", "share"])
-_FORMULA = re.compile(r"'|[\t\r\n]|\s*[=+\-@]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
@@ -49,7 +49,7 @@ def cell(value: Any) -> str:
     """A value as a CSV cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if not isinstance(value, str):
         return "" if value in (None, []) else as_json(value) if isinstance(value, list | dict) else spell(value)
-    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+    return f"'{value}" if FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
 
 
 def state_columns(mdp: MDP) -> list[str]:

@@ -1,7 +1,5 @@
 """Reading the policy back from a result file."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -9,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mdpkit.errors import ROOT, Place, Problem, SpecError, mistake
+from mdpkit.errors import ROOT, mistake
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_tables import policy_from_schedule, policy_from_table
@@ -17,8 +15,9 @@ from mdpkit.model.states import VariableStates, state_label
 from mdpkit.report.files import state_columns
 from mdpkit.report.records import FORMAT_VERSION
 from mdpkit.spec.read import parse, read_text
+from mdpkit.spec.sheets import read_sheet
 from mdpkit.spec.source import Source, locating
-from mdpkit.text import listing, quote
+from mdpkit.text import quote
 
 Entry = tuple[Any, list[Any]]
 """A state, and its action at each time."""
@@ -57,41 +56,20 @@ def _json_entries(data: dict[str, Any]) -> Iterator[Entry]:
 
 
 def _csv_entries(source: Source, mdp: MDP) -> Iterator[Entry]:
-    wanted = [*state_columns(mdp), "action"]
-    header, rows = _table(source, wanted)
-    columns = [_column(header, name) for name in wanted]
-    timed = [k for k, name in enumerate(header) if re.fullmatch(r"schedule\[\d+\]", name.lower())]
-    actions = {str(name) for name in mdp.actions}
-    for line, row in rows:
-        if any(row[len(header) :]) or len(row) < max(columns):
-            message = f"this row has {len(row)} cells, but the header has {len(header)}"
-            raise SpecError(Problem(message, place=Place(source.name, line, 1, 1, listing(row))))
-        cells = [text.removeprefix("'") for text in row] + [""] * len(header)
-        names = [cells[k] for k in columns[:-1]]
-        yield _state(names, mdp), [_action(cells[k], actions) for k in timed or columns[-1:]]
+    sheet = read_sheet(source.name, source.text, [*state_columns(mdp), "action"], _REMEDY)
+    timed = [name for name in sheet.header if re.fullmatch(r"schedule\[\d+\]", name.lower())]
+    actions = {str(name).strip(): name for name in mdp.actions}
+    padded = (
+        {} if mdp.states.variables else {str(name).strip(): name for name in mdp.states if name != str(name).strip()}
+    )
+    states = zip(*map(sheet.cells, state_columns(mdp)), strict=True)
+    for names, chosen in zip(states, zip(*map(sheet.cells, timed or ["action"]), strict=True), strict=True):
+        state = _state(names, mdp) if mdp.states.variables else padded.get(names[0], names[0])
+        yield state, [_action(text, actions) for text in chosen]
 
 
-def _column(header: list[str], name: str) -> int:
-    return header.index(name) if name in header else [text.lower() for text in header].index(name.lower())
-
-
-def _table(source: Source, wanted: list[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header and the rows below it. The header shows which delimiter a spreadsheet saved the file with."""
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(source.text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for row in reader:
-                header = [text.strip() for text in row]
-                if {name.lower() for name in wanted} <= {text.lower() for text in header}:
-                    return header, [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
-        except csv.Error as error:
-            raise mistake(f"line {reader.line_num} is not CSV: {error}") from None
-    raise mistake(f"this is not a result for this model: no row has the columns {listing(wanted)}", remedy=_REMEDY)
-
-
-def _state(cells: list[str], mdp: MDP) -> Any:
-    if not isinstance(mdp.states, VariableStates):
-        return cells[0] if cells[0] == cells[0].strip() or cells[0] in mdp.states else cells[0].strip()
+def _state(cells: tuple[str, ...], mdp: MDP) -> Any:
+    assert isinstance(mdp.states, VariableStates)
     domains = mdp.states.space.domains
     return {
         name: text if domain.index_of(text) is not None else _literal(text.strip())
@@ -101,13 +79,13 @@ def _state(cells: list[str], mdp: MDP) -> Any:
 
 def _literal(text: str) -> Any:
     with suppress(ValueError):
-        return json.loads(text.lower())
+        return json.loads(text.lower().replace(",", "."))
     return text
 
 
-def _action(text: str, known: set[str]) -> Any:
+def _action(text: str, known: dict[str, Any]) -> Any:
     if text in known:
-        return text
+        return known[text]
     if text.lstrip().startswith("{"):
         try:
             return json.loads(text)

@@ -47,7 +47,7 @@ def read_source(spec: str | Path, limits: Limits) -> Source:
     is_json = suffix == ".json" or (suffix != ".toml" and text.lstrip().startswith("{"))
     language: Literal["toml", "json"] = "json" if is_json else "toml"
     shown = "<stdin>" if spec == "-" else str(spec) if Path(spec) == path else Path(path).name
-    return Source(shown, text, language)
+    return Source(shown, text, language, folder=Path(path).parent)
 
 
 def _found(spec: str) -> Path:

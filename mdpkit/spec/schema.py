@@ -136,7 +136,13 @@ class Spec(_Keys):
         ]
         | None
     ) = Field(default=None, description="Listed form: all the actions, in order. Rule form: a step for each.")
-    transitions: list[Row] | None = Field(default=None, description="Listed form: a row for each outcome.")
+    transitions: (
+        Annotated[
+            Annotated[list[Row], Tag("<list>")] | Annotated[str, Tag("<name>")],
+            _by_shape("a list of rows, or the name of a CSV file", list=list, name=str),
+        ]
+        | None
+    ) = Field(default=None, description="Listed form: a row for each outcome, or a CSV file of them beside the spec.")
     variables: dict[str, Domain] | None = Field(default=None, description="Rule form: each variable's domain.")
     where: Expression | None = Field(default=None, description="Rule form: which combinations are states.")
     then: list[Step] = Field(default=[], description="Rule form: steps that follow every action, in order.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from mdpkit.errors import KeyPath, LimitError, Place, Problem, Site, SpecError
@@ -23,6 +24,7 @@ class Source:
     format: Literal["toml", "json"]
     overridden: frozenset[KeyPath] = frozenset()
     """Keys whose values came from options, not from the text."""
+    folder: Path = Path()
 
     def place_at(self, start: int, end: int = 0) -> Place:
         line_start = self.text.rfind("\n", 0, start) + 1

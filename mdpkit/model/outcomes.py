@@ -1,0 +1,77 @@
+"""Each outcome with its own reward, which a simulator needs and a solver does not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, ranges, reduce_rows
+from mdpkit.limits import Limits
+from mdpkit.model.probability import normalise, without_noise
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One draw. Row `i` has the outcomes `offsets[i]:offsets[i + 1]`, whose targets may repeat.
+
+    The first stage has a row for each state-action pair. A target is a row of the next stage, or at last a state.
+    """
+
+    offsets: Array
+    targets: Array
+    chances: Array
+    rewards: Array
+
+    @staticmethod
+    def of(matrix: Matrix, rewards: Array) -> "Stage":
+        """Every outcome of a row has the row's reward."""
+        return Stage(matrix.indptr, matrix.indices, matrix.data, np.repeat(rewards, np.diff(matrix.indptr)))
+
+    @staticmethod
+    def gathered(rows: Array, n_rows: int, targets: Array, chances: Array, rewards: Array) -> "Stage":
+        """From outcomes in any order. Impossible ones are dropped, and each row is divided by its sum."""
+        order = np.flatnonzero(chances)
+        order = order[np.argsort(rows[order], kind="stable")]
+        stage = Stage(
+            offsets_of(np.bincount(rows[order], minlength=n_rows)), targets[order], chances[order], rewards[order]
+        )
+        normalise(stage.chances, stage.offsets)
+        return stage
+
+    def matrix(self, width: int) -> Matrix:
+        matrix = csr(self.chances.copy(), self.targets.copy(), self.offsets.copy(), width)
+        matrix.sum_duplicates()
+        normalise(matrix.data, matrix.indptr)
+        return matrix
+
+    def mean_rewards(self) -> Array:
+        """A reward that is the same for every outcome is kept to the last bit."""
+        low, high = (reduce_rows(end, self.rewards, self.offsets, 0.0) for end in (np.minimum, np.maximum))
+        sums = (reduce_rows(np.add, self.chances * x, self.offsets, 0.0) for x in (self.rewards, np.abs(self.rewards)))
+        return np.where(low == high, low, without_noise(*sums))
+
+    def __call__(self) -> tuple["Stage"]:
+        return (self,)
+
+
+def joint(stages: Sequence[Stage], limits: Limits) -> Stage:
+    """All the stages as one, with equal outcomes added up."""
+    whole = _merged(stages[0])
+    for stage in map(_merged, stages[1:]):
+        counts = np.diff(stage.offsets)[whole.targets]
+        limits.check_transitions(int(counts.sum()))
+        later = ranges(stage.offsets[whole.targets], counts)
+        chances = np.repeat(whole.chances, counts) * stage.chances[later]
+        rewards = np.repeat(whole.rewards, counts) + stage.rewards[later]
+        whole = _merged(Stage(offsets_of(counts)[whole.offsets], stage.targets[later], chances, rewards))
+    return whole
+
+
+def _merged(stage: Stage) -> Stage:
+    rows = owners_of(stage.offsets)
+    order = np.lexsort((stage.rewards, stage.targets, rows))
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = np.any([np.diff(x[order]) != 0 for x in (rows, stage.targets, stage.rewards)], axis=0)
+    kept, chances = order[is_first], np.bincount(np.cumsum(is_first) - 1, stage.chances[order])
+    counts = np.bincount(rows[kept], minlength=len(stage.offsets) - 1)
+    return Stage(offsets_of(counts), stage.targets[kept], np.minimum(chances, 1.0), stage.rewards[kept])

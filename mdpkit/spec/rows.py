@@ -1,0 +1,51 @@
+"""The rows of the listed form as columns, from a spec or from a CSV file beside it."""
+
+import os.path
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from mdpkit.errors import ROOT, mistake
+from mdpkit.limits import Limits
+from mdpkit.spec.read import read_text
+from mdpkit.spec.schema import Row
+from mdpkit.spec.sheets import Sheet, read_sheet
+from mdpkit.text import quote
+
+COLUMNS = ("from", "action", "to", "probability", "reward", "cost")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each has an item for every row, as it was written, or None."""
+
+    source: list[Any]
+    action: list[Any]
+    to: list[Any]
+    probability: list[Any]
+    reward: list[Any]
+    cost: list[Any]
+
+    @staticmethod
+    def of_rows(rows: Sequence[Row]) -> "Columns":
+        return Columns(*(list(map(attrgetter(key), rows)) for key in Columns.__annotations__))
+
+    @staticmethod
+    def of_sheet(sheet: Sheet) -> "Columns":
+        sheet.refuse_columns_beyond(COLUMNS)
+        actions = [name or None for name in sheet.cells("action")]
+        return Columns(sheet.filled("from"), actions, sheet.filled("to"), *sheet.numbers(*COLUMNS[3:]))
+
+
+def sheet_beside(name: str, folder: Path, limits: Limits) -> Sheet:
+    """A spec is data from anywhere, so it may read only within its own folder, links included."""
+    site, path = ROOT / "transitions", folder / name
+    if "\0" in name or not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+        raise mistake(f"{quote(name)} is outside the spec's folder", site, "Put the file beside the spec.")
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises, unlike pathlib)
+        raise mistake(f"there is no file {quote(name)} beside the spec", site)
+    return read_sheet(
+        str(path), read_text(path.absolute(), limits), ("from", "to"), f"The columns are {', '.join(COLUMNS)}."
+    )
