@@ -50,11 +50,11 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
     stops, terminal_values, horizon_values = expansion.terminal, np.zeros(len(keys)), np.zeros(len(keys))
     with problems.gathering():
         if program.terminal_value is not None:
-            terminal_values[stops] = sign * _on_states(program.terminal_value, variables, keys[stops], reals)
+            terminal_values[stops] = sign * _on_states(program.terminal_value, variables, keys[stops], reals) + 0.0
     with problems.gathering():
         horizon_values[stops] = terminal_values[stops]
         if program.horizon_value is not None and program.criterion.horizon is not None:
-            horizon_values[~stops] = sign * _on_states(program.horizon_value, variables, keys[~stops], reals)
+            horizon_values[~stops] = sign * _on_states(program.horizon_value, variables, keys[~stops], reals) + 0.0
     problems.raise_if_any()
     initial = None
     if start is not None:
@@ -72,8 +72,8 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
         factors=compact([*earlier, last], limits),
         rewards=sign * expansion.payoffs + 0.0,
         criterion=program.criterion,
-        terminal_values=terminal_values + 0.0,
-        horizon_values=horizon_values + 0.0,
+        terminal_values=terminal_values,
+        horizon_values=horizon_values,
         objective=program.objective,
         initial=initial,
         has_actions=program.has_actions,

@@ -74,6 +74,10 @@ class Graph:
         by_column = csr(np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr, self.n_states).tocsc()
         return by_column.indices, by_column.indptr
 
+    def release(self) -> None:
+        """Free the index of incoming rows, which is made again if it is needed."""
+        self.__dict__.pop("_incoming", None)
+
     @cached_property
     def self_loops(self) -> Array:
         """The rows that never leave their state."""
@@ -140,7 +144,7 @@ class Graph:
         alive = np.diff(self.matrix.indptr) > 0
         if rows is not None:
             alive &= rows
-        labels = np.full(self.n_states, -1)
+        labels = np.full(self.n_states, -1, self.matrix.indices.dtype)
         if not alive.any():
             return Components(labels, alive)
         is_chain = np.diff(self.offsets).max() == 1

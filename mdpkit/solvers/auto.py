@@ -13,6 +13,7 @@ from mdpkit.arrays import Array
 from mdpkit.jit import has_numba
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.bounds import BackupBounds
+from mdpkit.solvers.extrapolation import extrapolated, step_products
 from mdpkit.solvers.gauss_seidel import ordered, rounds
 from mdpkit.solvers.kernels.ordered import Ordered
 from mdpkit.solvers.linear import ALWAYS_FACTORISED, KRYLOV_SWEEPS, factorisation_sweeps, is_banded
@@ -25,6 +26,7 @@ _POLICIES = 5
 """About how many policies are evaluated when policy iteration starts from a good guess."""
 _MANY_POLICIES = 20
 _MOST_SWEEPS_A_ROUND = 40
+_STAGES = 8
 
 Phase = Generator[Iterate, None, Array]
 
@@ -44,12 +46,12 @@ class _Auto:
         if bellman.n_states <= ALWAYS_FACTORISED:
             self.run.explain(f"policy iteration, since {bellman.n_states} states factorise at once")
         else:
-            if bellman.discount < 1 or start is not None:
+            if start is not None or (bellman.discount < 1 and bellman.recall("order") is None):
                 values = yield from self._sweeping(start)
             if len(bellman.factors) == 1 and is_banded(bellman.offsets, bellman.matrix):
                 self.run.explain("policy iteration, since the matrix is a narrow band and so factorises cheaply")
             elif self.can_reorder:
-                values = yield from self._gauss_seidel(None if start is None else values)
+                values = yield from self._gauss_seidel(values, is_close=start is not None)
             else:
                 self.run.explain("policy iteration, since sweeps would be slow")
         yield from policy_iteration(bellman, values, self.run, look_ahead=self._look_ahead)
@@ -76,16 +78,16 @@ class _Auto:
             # There is little use in evaluating a policy finely while much of it still changes.
             changed, pairs = 1.0 if pairs is None else float(np.mean(pairs != backup.pairs)), backup.pairs
             reduction = min(0.5, max(changed / 4, 0.7 / shortfall if shortfall else 1.0))
-            values, sweeps = _evaluated(bellman, backup, reduction, min(2 + spent, _MOST_SWEEPS_A_ROUND))
+            values, sweeps = _evaluated(bellman, backup, reduction, min(2 + 2 * spent, _MOST_SWEEPS_A_ROUND))
             spent += sweeps + 1
 
-    def _gauss_seidel(self, start: Array | None) -> Phase:
+    def _gauss_seidel(self, start: Array | None, is_close: bool) -> Phase:
         self.run.explain("Gauss-Seidel sweeps backwards from the rewards, since values must travel far")
-        bellman, problem = self.bellman, ordered(self.bellman)
-        problem.load(bellman.fixed if start is None else start)
-        if start is None:
+        bellman, problem = self.bellman, ordered(self.bellman, start)
+        problem.load(start if is_close and start is not None else bellman.fixed)
+        if not is_close:
             problem.guess()
-        spent, checked, aim, marks, alternative = 0, 0, math.inf, [], 0.0
+        spent, checked, aim, marks, budget = 0, 0, math.inf, [], 0.0
         for change, sweeps in rounds(problem):
             marks.append((spent, change))
             if change <= aim or spent >= checked + max(100, checked // 2):
@@ -93,14 +95,15 @@ class _Auto:
                 yield Iterate.after("modified-policy-iteration", backup)
                 checked, aim = spent, change / max(2.0, self._shortfall(backup))
                 if spent > KRYLOV_SWEEPS / 4:
-                    cost = alternative or factorisation_sweeps(bellman.following(backup.pairs))
-                    alternative = cost
-                    budget = self.policies * min(cost, KRYLOV_SWEEPS)
+                    budget = budget or self._cost_of_policy_iteration(backup)
                     if min(2 * spent, _sweeps_needed(marks, change / aim if aim else math.inf)) > budget:
                         self.run.explain(f"policy iteration, since {spent:,} sweeps have left much to do")
                         return backup.values
             spent += sweeps
         raise AssertionError
+
+    def _cost_of_policy_iteration(self, backup: Backup) -> float:
+        return self.policies * min(factorisation_sweeps(self.bellman.following(backup.pairs)), KRYLOV_SWEEPS)
 
     @cached_property
     def _ordered(self) -> Ordered:
@@ -129,12 +132,19 @@ def _sweeps_needed(marks: list[tuple[int, float]], shortfall: float) -> float:
 
 def _evaluated(bellman: Bellman, backup: Backup, reduction: float, most: int) -> tuple[Array, int]:
     """Sweep the greedy policy until the next change should be `reduction` times the backup's."""
-    policy, values, done, sweeps = bellman.following(backup.pairs), backup.backed, 0, 1
-    while sweeps > 0:
-        before = policy.sweep(values, sweeps - 1)
-        values, done = policy.sweep(before), done + sweeps
-        if not (span := float(np.ptp(values - before))):
-            break
-        needed = _sweeps_needed([(0, backup.span), (done, span)], span / (reduction * backup.span or span)) - 1
-        sweeps = math.ceil(min(needed, 2 * done, most - done))
-    return values, done
+    policy, stages, done = bellman.following(backup.pairs), [backup.values, backup.backed], 0
+    span, goal, fallback = backup.span, reduction * backup.span, None
+    while done < most:
+        stages.append(policy.sweep(stages[-1]))
+        done += 1
+        if len(stages) <= 3 or len(stages) > _STAGES or done < 4:
+            before, span = span, float(np.ptp(stages[-1] - stages[-2]))
+            if fallback is not None and not span < 2 * before:
+                return fallback, done
+            if span * min(1.0, span / before if len(stages) <= 4 and before else 1.0) <= goal:
+                break
+        fallback = None
+        if len(stages) > _STAGES:
+            ahead = extrapolated(stages, step_products(stages, ignoring_shifts=bool(bellman.live.all())))
+            stages, fallback = ([stages[-1]], None) if ahead is None else ([ahead], stages[-1])
+    return stages[-1], done

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -63,11 +64,20 @@ class Bellman:
     roundings: int = 0
     """For a derived problem: how many more times each probability has been rounded."""
     limits: Limits = DEFAULT_LIMITS
+    _memory: dict[str, tuple[weakref.ref[Array], Array]] = field(default_factory=dict)
 
     @staticmethod
     def of(mdp: MDP, kernels: Kernels) -> Bellman:
         given = mdp.state_offsets, mdp.factors, mdp.rewards, mdp.discount, mdp.terminal_values
         return Bellman(*given, kernels, limits=mdp.limits)
+
+    def remember(self, name: str, fact: Array) -> Array:
+        """Keep a fact about the transitions, for the problems that differ from this one only in rewards."""
+        self._memory[name] = weakref.ref(self.offsets), fact
+        return fact
+
+    def recall(self, name: str) -> Array | None:
+        return self._memory[name][1] if name in self._memory and self._memory[name][0]() is self.offsets else None
 
     @property
     def n_states(self) -> int:
@@ -88,7 +98,7 @@ class Bellman:
 
     @cached_property
     def owners(self) -> Array:
-        return owners_of(self.offsets)
+        return self.graph.owners if len(self.factors) == 1 else owners_of(self.offsets)
 
     @cached_property
     def has_choices(self) -> bool:
@@ -193,11 +203,14 @@ class Bellman:
         rows = pairs[pairs >= 0]
         return replace(
             self,
-            offsets=offsets_of(np.bincount(self.owners[rows], minlength=self.n_states)),
+            offsets=self._offsets_among(rows),
             factors=(self.kernels.select(self.factors[0], rows), *self.factors[1:]),
             rewards=self.rewards[rows],
             reward_errors=None if self.reward_errors is None else self.reward_errors[rows],
         )
+
+    def _offsets_among(self, rows: Array) -> Array:
+        return offsets_of(np.bincount(np.searchsorted(self.offsets, rows, "right") - 1, minlength=self.n_states))
 
     def mixed(self, weights: Array) -> Bellman:
         """The problem with one row for each state: its rows, mixed with these probabilities."""
@@ -237,7 +250,7 @@ class PolicyOperator:
         bellman = self.bellman
         for _ in range(times):
             onward, screen = bellman.after_first_step(values), bellman.screen
-            if screen is not None and screen.pairs is self.pairs:
+            if screen is not None and screen.follows(self.pairs):
                 values = screen.sweep(onward, self.rewards, bellman.kernels)
             else:
                 values = bellman.kernels.affine(self.rows, onward, bellman.discount, self.rewards)

@@ -78,18 +78,21 @@ class BackupBounds:
         """About how many times smaller the residual must become before the tolerance can be proved."""
         if not self.applies:
             return float((np.abs(backup.change) / np.maximum(1.0, np.abs(backup.backed))).max()) * _STEPS / tolerance
+        return min(self._span_share(backup), self._share(backup)) / tolerance
+
+    def _span_share(self, backup: Backup) -> float:
         shift, error = self.span(backup)
-        if error < math.inf:
-            error /= max(1.0, np.min(np.abs(backup.backed + shift), where=self.bellman.live, initial=np.inf))
-        return min(error, self._share(backup)) / tolerance
+        if error == math.inf:
+            return error
+        return error / max(1.0, float(np.min(np.abs(backup.backed + shift), where=self.bellman.live, initial=np.inf)))
 
     def answer(self, backup: Backup) -> Answer:
-        """In each state, the tighter of the two bounds."""
-        shift, error = self.span(backup)
-        values, errors = backup.backed + shift, np.full(len(backup.values), error)
-        if (share := self.relative(backup)) < math.inf:
-            relative = _PAD * share * np.abs(self._ceiling - backup.values)
-            values, errors = np.where(relative < errors, backup.values, values), np.minimum(relative, errors)
+        """By the bound that is the tighter relative to the values."""
+        if (share := self.relative(backup)) < self._span_share(backup):
+            values, errors = backup.values, _PAD * share * np.abs(self._ceiling - backup.values)
+        else:
+            shift, error = self.span(backup)
+            values, errors = backup.backed + shift, np.full(len(backup.values), error)
         live = self.bellman.live
         return Answer(np.where(live, values, self.bellman.fixed), np.where(live, errors, 0.0), backup.pairs)
 

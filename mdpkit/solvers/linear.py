@@ -18,6 +18,7 @@ ALWAYS_FACTORISED = 300
 """Up to this many states, even complete fill-in is cheap."""
 _BANDED_SWEEPS = 30.0
 _NARROW_BAND = 48
+_PIECE = 2**16
 KRYLOV_SWEEPS = 2_000
 """About what a Krylov solve costs, in sweeps, when the discount does not say that it costs less."""
 _MOST_SWEEPS = 2_000_000
@@ -118,7 +119,9 @@ def _banded(diagonal: Array, rows: Array, distances: Array, onward: Array, above
     from scipy.linalg import lapack
 
     bands = np.zeros((len(diagonal), 2 * above + below + 1))
-    bands[rows, above + below + distances] = -onward
+    for start in range(0, len(rows), _PIECE):
+        piece = slice(start, start + _PIECE)
+        bands[rows[piece], above + below + distances[piece]] = -onward[piece]
     bands[:, above + below] = diagonal
     factors, swaps, _ = lapack.dgbtrf(bands.T, above, below, overwrite_ab=True)
     return lambda b, transposed: lapack.dgbtrs(factors, above, below, b, swaps, trans=int(not transposed))[0]

@@ -44,4 +44,5 @@ def stopping(bellman: Bellman, pairs: Array) -> tuple[Array, PolicyOperator]:
     if stops.all():
         return pairs, policy
     pairs = np.where(stops, pairs, bellman.graph.toward(stops))
+    bellman.graph.release()
     return pairs, bellman.following(pairs)

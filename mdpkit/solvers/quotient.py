@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array, csr, offsets_of, peak
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, csr, first_in_rows, offsets_of, peak
 from mdpkit.model.structure import Components
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.converge import converge
@@ -32,7 +32,9 @@ class Loops:
     @staticmethod
     def without_rewards(bellman: Bellman, components: Components) -> Loops:
         by_state, by_loop = np.zeros(bellman.n_states), np.zeros(components.count)
-        staying = bellman.first_at_least(components.inside.astype(float), by_state + 1)
+        staying = np.broadcast_to(-1, bellman.n_states)
+        if components.count:
+            staying = first_in_rows(components.inside, bellman.offsets)
         return Loops(components, by_state, by_state, by_loop, by_loop, staying)
 
 

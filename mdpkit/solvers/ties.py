@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import Array, peak
+from mdpkit.arrays import Array, peak, ranges
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.run import Answer, Run
 
@@ -35,15 +35,21 @@ def first_tied(bellman: Bellman, answer: Answer, run: Run, passed_over: Array | 
     first = np.where(first >= 0, first, answer.pairs)
     if bellman.n_entries < _LARGE or np.array_equal(first, answer.pairs):
         return first, False
-    rows = np.flatnonzero(q >= np.repeat(floor, bellman.counts))
-    tied = bellman.restricted(rows)
     room = np.min(run.allowed(known) / answer.errors, where=answer.errors > 0, initial=1e6)
-    advantages, doubts = tied.advantages(known - 0.99 * room * answer.errors)
+    lowest = known - 0.99 * room * answer.errors
+    noise = bellman.rounding * peak(lowest) + bellman.largest_reward_error
+    is_open = (first != answer.pairs) | (bellman.following(answer.pairs).sweep(lowest) < lowest + 2 * noise)
+    states = np.flatnonzero(is_open & finite & bellman.live)
+    rows = ranges(bellman.offsets[states], bellman.counts[states])
+    rows = rows[q[rows] >= np.repeat(floor[states], bellman.counts[states])]
+    tied = bellman.restricted(rows)
+    advantages, doubts = tied.advantages(lowest)
     doubts += 0.0 if tied.reward_errors is None else tied.reward_errors
-    keeping = tied.first_at_least(advantages - doubts, np.zeros(len(known)))
-    if (keeping[finite & bellman.live] < 0).any():
+    keeping = tied.first_at_least(advantages - doubts, np.zeros(len(known)))[states]
+    if (keeping < 0).any():
         return first, False
-    return np.where(keeping >= 0, rows[keeping], answer.pairs), True
+    first[states] = rows[keeping]
+    return first, True
 
 
 def prefer_first(answer: Answer, pairs: Array, run: Run, earned: Callable[[Array], Answer]) -> Answer:

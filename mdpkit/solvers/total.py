@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.arrays import Array, peak
+from mdpkit.arrays import Array, index_type, peak
 from mdpkit.model.structure import Components
 from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
@@ -55,6 +55,7 @@ def solve_total(bellman: Bellman, method: Method, run: Run, start: Array | None)
         raise NoLimit(int(state), "chance decides between gaining for ever and losing for ever")
     finite = safe & ~endless
     loops = _measured(bellman, cycles.free.only(cycles.free.containing(np.flatnonzero(finite)), bellman.owners), run)
+    graph.release()
     answer = run.judged(solve_around(bellman, loops, finite, safe_rows, method, run, start))
     if not answer.failure:
         answer = replace(answer, failure=_check_swings(bellman, loops, answer))
@@ -68,7 +69,7 @@ def solve_total(bellman: Bellman, method: Method, run: Run, start: Array | None)
 def cycles_of(bellman: Bellman, run: Run) -> Cycles:
     """Signs settle most end components. Only those with both gains and losses need their gain worked out."""
     graph, rewards, owners = bellman.graph, bellman.rewards, bellman.owners
-    gaining, free_rows, failure = np.full(bellman.n_states, -1), rewards == 0, None
+    gaining, free_rows, failure = np.full(bellman.n_states, -1, index_type(len(rewards))), rewards == 0, None
     if rewards.max(initial=0) > 0 and (paying := (every := graph.end_components()).inside & (rewards > 0)).any():
         lossless = graph.end_components(every.inside & (rewards >= 0))
         gaining = bellman.first_at_least((paying & lossless.inside).astype(float), np.ones(bellman.n_states))

@@ -19,6 +19,7 @@ class Screen:
     def __init__(self, offsets: Array, matrix: Matrix, rewards: Array, fixed: Array, discount: float) -> None:
         self._given = reading(offsets), *parts(matrix), reading(rewards), reading(fixed), float(discount)
         self._discount, self._entries = discount, matrix.nnz
+        self._has_copy = False
         self._values = np.zeros(matrix.shape[1])
         self.pairs = np.empty(len(fixed), np.int64)
         self.ceilings = rewards.copy()
@@ -32,7 +33,11 @@ class Screen:
         best, self.pairs, self._values = np.empty(len(self.pairs)), self.pairs.copy(), x.copy()
         state = reading(x), rise, rounding, width, self.ceilings, best, self.pairs
         kernels.run(_backup, len(best), self._entries, *self._given, *self._copy, *state)
+        self._has_copy = True
         return best, self.pairs
+
+    def follows(self, pairs: Array) -> bool:
+        return self._has_copy and (pairs is self.pairs or np.array_equal(pairs, self.pairs))
 
     def sweep(self, x: Array, rewards: Array, kernels: Kernels) -> Array:
         """One sweep of the policy `pairs`."""

@@ -1,0 +1,1 @@
+"""mdpkit beside its peers. Run `python -m benchmarks` from the top of a checkout."""

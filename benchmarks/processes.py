@@ -1,0 +1,87 @@
+"""Whole processes: time from a file to its answer, memory, and growth."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+
+import mdpkit
+from benchmarks.measure import MDPKIT, ROOT, bench, header, process, race, row
+from benchmarks.solving import BEST_K
+
+IMPORTS = [sys.executable, "-c", "import numpy, scipy.sparse, pydantic, typer, rich"]
+MEASURED = """
+import json, sys, time, mdpkit
+from benchmarks.measure import race, timed
+from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.kernels import kernels_for
+mdpkit.load("tmaze"), mdpkit.load("forest")
+seconds, mdp = timed(lambda: mdpkit.load(sys.argv[1], parameters=json.loads(sys.argv[2])))
+solving = timed(lambda: mdpkit.solve(mdp))[0]
+matrix = mdp.transitions
+with kernels_for(matrix.nnz, None) as kernels:
+    bellman = Bellman.of(mdp, kernels)
+    sweep = race(lambda: bellman.backup(bellman.fixed))[0]
+print(json.dumps([seconds, solving, sweep, (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 1e6]))
+"""
+
+
+def file_to_answer() -> None:
+    header("model", "mdpkit, s", "the other, s", "ratio", "the other is")
+    for name in ("grid", "tandem", "inventory"):
+        solution = mdpkit.solve(mdpkit.load(bench(name)))
+        error = 1e-8 * np.abs(solution.values).max()
+        script = partial(process, [sys.executable, "-m", "benchmarks.by_hand", name, BEST_K[name], error])
+        assert abs(solution.mdp.sign * float(script()[0]) - solution.values[0]) <= 2 * error
+        ours, theirs = race(partial(process, [*MDPKIT, "solve", bench(name)]), script, repeats=3)
+        row(name, ours, theirs, theirs / ours, "numpy by hand, then QuantEcon")
+
+    def first_run() -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            process([*MDPKIT, "solve", ROOT / "specs" / "tmaze.toml"], NUMBA_CACHE_DIR=empty)
+
+    ours, theirs = race(first_run, partial(process, IMPORTS), repeats=15)
+    row("tmaze, with no cached kernels", ours, theirs, theirs / ours, "importing the libraries")
+
+
+def busy_core() -> None:
+    header("model", "default, s", "one thread, s", "default / one thread")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+        try:
+            for name in ("grid", "tandem", "inventory"):
+                solve = partial(mdpkit.solve, mdpkit.load(bench(name)))
+                default, single = race(solve, partial(solve, threads=1))
+                row(name, default, single, default / single)
+        finally:
+            hog.kill()
+
+
+def _measured(name: str, **parameters: int) -> tuple[float, ...]:
+    """Seconds to compile, to solve and to back up; MB of the matrix and at the peak."""
+    printed, megabytes = process([sys.executable, "-c", MEASURED, bench(name), json.dumps(parameters)])
+    return *json.loads(printed), megabytes
+
+
+def memory() -> None:
+    header("model", "matrix, MB", "peak, MB", "allowed, MB", "compile, s", "solve, s")
+    cases = [(name, {}) for name in ("grid", "tandem", "inventory", "pipeline", "chain")]
+    for name, parameters in [*cases, ("grid", {"n": 3200})]:
+        compiling, solving, _, matrix, peak = _measured(name, **parameters)
+        row(
+            name + "".join(f", {k} = {v}" for k, v in parameters.items()),
+            matrix,
+            peak,
+            3 * matrix + 400,
+            compiling,
+            solving,
+        )
+
+
+def growth() -> None:
+    header("model", "compile time", "time per backup", "peak memory")
+    for name, sizes in (("grid", (500, 1581)), ("chain", (10**6, 10**7))):
+        small, large = (np.min([_measured(name, n=n) for _ in range(3)], axis=0) for n in sizes)
+        row(f"{name}, n = {sizes[0]:,} to {sizes[1]:,}", *(float(large[k] / small[k]) for k in (0, 2, 4)))
