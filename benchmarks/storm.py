@@ -18,7 +18,7 @@ def check(model: Any, formula: Any, *, sound: bool = False, method: str = "", pr
     """Without `sound`, this is the default of Storm's own command, which proves nothing."""
     environment = stormpy.environments.sound() if sound else stormpy.environments.Environment()
     if method:
-        solver = environment.solver.minmax
+        solver = environment.solver().min_max()
         solver.method, solver.precision = (
             getattr(stormpy.environments.MinMaxMethod, method.upper()),
             stormpy.Rational(precision),

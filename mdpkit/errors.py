@@ -113,6 +113,10 @@ class ConvergenceError(RuntimeError):
         return type(self), (str(self), self.result)
 
 
+class DivergenceError(RuntimeError):
+    """A learner's values grew without limit."""
+
+
 def mistake(message: str, site: Site = ROOT, remedy: str = "", witness: str = "") -> SpecError:
     return SpecError(Problem(message, site, remedy, witness))
 

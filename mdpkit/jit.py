@@ -1,5 +1,7 @@
 """Compiling loops with numba, which is imported only when the first one is asked for."""
 
+import inspect
+import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib.util import find_spec
@@ -9,6 +11,7 @@ import numpy as np
 
 from mdpkit.arrays import Array, Matrix
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -17,11 +20,21 @@ def has_numba() -> bool:
     return find_spec("numba") is not None
 
 
+_OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+# Counting references to the arrays in a tuple would cost more than a learner's whole step.
+_LOOP_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_PIECE_OPTIONS = {**_LOOP_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+_lock = threading.RLock()
+_waiting: list[Any] = []
+_method_names: set[str] = set()
+
+
 @cache
-def _compiled(function: Callable[..., Any]) -> Any:
+def _compiled(function: Callable[..., Any], is_loop: bool) -> Any:
     import numba
 
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    options = _LOOP_OPTIONS if is_loop else _OPTIONS
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
@@ -33,9 +46,59 @@ def kernel(function: F) -> F:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        return (_compiled(function) if has_numba() else function)(*arguments)
+        return (_compiled(function, False) if has_numba() else function)(*arguments)
 
     return cast(F, call)
+
+
+def loop(function: F) -> F:
+    """A kernel that allocates nothing, and may call what is marked `inlined` or `with_methods`."""
+
+    def call(*arguments: Any) -> Any:
+        if not has_numba():
+            return function(*arguments)
+        with _lock:
+            while _waiting:
+                _register(_waiting.pop())
+            compiled = _compiled(function, True)
+        return compiled(*arguments)
+
+    return cast(F, call)
+
+
+def inlined(function: F) -> F:
+    """Let a `loop` call this function, which stays plain Python for everyone else."""
+    _waiting.append(function)
+    return function
+
+
+def with_methods(named_tuple: type[T]) -> type[T]:
+    """Let a `loop` call the methods of this named tuple."""
+    _waiting.append(named_tuple)
+    return named_tuple
+
+
+def _register(piece: Any) -> None:
+    from numba import extending, types
+
+    if not isinstance(piece, type):
+        extending.register_jitable(**_PIECE_OPTIONS)(piece)
+        return
+    for name, member in vars(piece).items():
+        if inspect.isfunction(member) and not name.startswith("_") and name not in _method_names:
+            _method_names.add(name)
+            choose = _chooser(member)
+            extending.overload_method(types.BaseNamedTuple, name, jit_options=_PIECE_OPTIONS, strict=False)(choose)
+
+
+def _chooser(example: Callable[..., Any]) -> Callable[..., Any]:
+    """Finds a tuple's own method by its type. All methods of one name have the signature of this one."""
+
+    @wraps(example, assigned=())
+    def choose(*argument_types: Any) -> Any:
+        return getattr(argument_types[0].instance_class, example.__name__, None)
+
+    return choose
 
 
 def reading(array: Array) -> Array:

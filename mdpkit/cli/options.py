@@ -9,11 +9,12 @@ from typing import Annotated, Any
 import tomli
 import typer
 
-from mdpkit.compiler.entry import load
 from mdpkit.errors import mistake
 from mdpkit.limits import Limits
+from mdpkit.loading import Blueprint, blueprint_of
 from mdpkit.model.mdp import MDP
 from mdpkit.solvers.run import DEFAULT_TOLERANCE
+from mdpkit.spec.overrides import Overrides
 from mdpkit.text import quote
 
 
@@ -41,7 +42,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 @dataclass(frozen=True)
 class ModelOptions:
     spec: Annotated[
-        str, typer.Argument(metavar="SPEC", help="A TOML or JSON file, - for standard input, or a bundled spec's name.")
+        str,
+        typer.Argument(
+            metavar="SPEC", help="A spec, CSV, .npz or PRISM file; - for standard input; a bundled spec; or gym:ID."
+        ),
     ]
     settings: Annotated[
         list[str] | None, option("Model", "Override a parameter. Repeatable.", "--set", metavar="NAME=VALUE")
@@ -49,6 +53,10 @@ class ModelOptions:
     discount: Annotated[str | None, option("Model", "Replace the discount, and drop average.", metavar="NUMBER")] = None
     horizon: Annotated[str | None, option("Model", "Replace the horizon, and drop average.", metavar="N|none")] = None
     average: Annotated[bool, option("Model", "Use the long-run average per step.", "--average")] = False
+    question: Annotated[
+        str | None, option("Model", "For PRISM: a property, or its name in --properties.", "--property", metavar="TEXT")
+    ] = None
+    properties: Annotated[str | None, option("Model", "For PRISM: a file of properties.", metavar="FILE")] = None
     max_file_size: Annotated[int, option("Limits", "Bytes in a file.", min=1, metavar="N")] = Limits.max_file_size
     max_nesting: Annotated[int, option("Limits", "Depth of expressions and parameters.", min=1, metavar="N")] = (
         Limits.max_nesting
@@ -58,27 +66,33 @@ class ModelOptions:
         Limits.max_transitions
     )
 
+    def blueprint(self) -> Blueprint:
+        limits = Limits(self.max_file_size, self.max_nesting, self.max_states, self.max_transitions)
+        return blueprint_of(self.spec, limits, self.question, self.properties)
+
+    def overrides(self) -> Overrides:
+        settings = {name: literal(text) for name, text in (assignment(x, "--set") for x in self.settings or ())}
+        return Overrides(settings, self.discount, self.horizon, self.average or None)
+
     def load(self) -> MDP:
-        return load(
-            self.spec,
-            parameters=dict(map(_setting, self.settings or ())),
-            discount=self.discount,
-            horizon=self.horizon,
-            average=self.average or None,
-            limits=Limits(self.max_file_size, self.max_nesting, self.max_states, self.max_transitions),
-        )
+        return self.blueprint().build(self.overrides())
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def assignment(text: str, flag: str) -> tuple[str, str]:
     name, equals, written = text.partition("=")
     if not equals:
-        raise mistake(f"--set needs NAME=VALUE, not {quote(text)}")
+        raise mistake(f"{flag} needs NAME=VALUE, not {quote(text)}")
+    return name.strip(), written
+
+
+def literal(written: str) -> Any:
+    """A TOML value, or else text."""
     try:
         parsed = tomli.loads(f"value = {written}")
     except (ValueError, RecursionError):
-        return name.strip(), written
+        return written
     is_literal = len(parsed) == 1 and isinstance(parsed["value"], int | float | str | list | dict)
-    return name.strip(), parsed["value"] if is_literal else written
+    return parsed["value"] if is_literal else written
 
 
 @dataclass(frozen=True)

@@ -50,11 +50,11 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
     stops, terminal_values, horizon_values = expansion.terminal, np.zeros(len(keys)), np.zeros(len(keys))
     with problems.gathering():
         if program.terminal_value is not None:
-            terminal_values[stops] = sign * _on_states(program.terminal_value, variables, keys[stops], reals) + 0.0
+            terminal_values[stops] = sign * on_states(program.terminal_value, variables, keys[stops], reals) + 0.0
     with problems.gathering():
         horizon_values[stops] = terminal_values[stops]
         if program.horizon_value is not None and program.criterion.horizon is not None:
-            horizon_values[~stops] = sign * _on_states(program.horizon_value, variables, keys[~stops], reals) + 0.0
+            horizon_values[~stops] = sign * on_states(program.horizon_value, variables, keys[~stops], reals) + 0.0
     problems.raise_if_any()
     initial = None
     if start is not None:
@@ -86,13 +86,14 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
     )
 
 
-def _on_states(node: Node, variables: Variables, keys: Array, convert: Callable[[Value], Array]) -> Array:
+def on_states(node: Node, variables: Variables, keys: Array, convert: Callable[[Value], Array]) -> Array:
     """An expression's value in each of these states."""
     results = []
     for start in range(0, len(keys), PIECE):
         piece = keys[start : start + PIECE]
         try:
-            results.append(np.broadcast_to(evaluate(node, variables.frame(piece), convert), len(piece)))
+            frame = variables.frame(piece) if node.uses else Frame(len(piece), {})
+            results.append(np.broadcast_to(evaluate(node, frame, convert), len(piece)))
         except RowError as error:
             witness = f"in state {variables.label(piece, error.origins[0])}"
             raise SpecError(replace(error.problems[0], witness=witness)) from None
@@ -123,7 +124,7 @@ def _allowed_states(program: Program, limits: Limits) -> Array | None:
         return np.arange(space.size, dtype=space.key_type)
     kept, count = [], 0
     for keys in _combinations(program.variables, "where", limits):
-        kept.append(keys[_on_states(program.where, program.variables, keys, truth)])
+        kept.append(keys[on_states(program.where, program.variables, keys, truth)])
         count += len(kept[-1])
         limits.check_states(count, ROOT / "where")
     if not count:
@@ -148,7 +149,7 @@ def _start(program: Program, allowed: Array | None, limits: Limits) -> tuple[Arr
         return keys, np.ones(1)
     kept, weights, count = [], [], 0
     for keys in _combinations(variables, "initial", limits) if allowed is None else [allowed]:
-        found = _on_states(initial, variables, keys, _weights)
+        found = on_states(initial, variables, keys, _weights)
         kept.append(keys[found > 0])
         weights.append(found[found > 0])
         count += len(kept[-1])
@@ -205,7 +206,7 @@ class _RulePolicy:
         deciding = np.flatnonzero(np.diff(mdp.state_offsets) > 1)
         with locating(self.source):
             pairs[deciding] = mdp.pairs_of(
-                deciding, _on_states(self.node, self.variables, keys[deciding], action_indices)
+                deciding, on_states(self.node, self.variables, keys[deciding], action_indices)
             )
             for state in np.flatnonzero(pairs < 0)[:1]:
                 chosen = evaluate(self.node, self.variables.frame(keys[[state]]), lambda value: shown(value, 0))

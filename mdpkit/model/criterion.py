@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal
 
-from mdpkit.errors import ROOT, Problems
+from mdpkit.errors import ROOT, Problems, mistake
 from mdpkit.text import quote
 
 Objective = Literal["reward", "cost"]
@@ -16,6 +16,17 @@ class Criterion:
     discount: float = 1.0
     horizon: int | None = None
     average: bool = False
+    never_stopping: float = 0.0
+    """Under `total`, the reward added to a run that never stops: 0, or for a PRISM property, inf or -inf."""
+    is_relative: bool = False
+    """Whether the tolerance is relative for the value at the start, however small that is."""
+    is_given: bool = True
+    """False for a model that came without a criterion. It can be looked at, but not solved."""
+
+    def check_given(self) -> None:
+        if not self.is_given:
+            remedy = "Give --discount, --horizon or --average, or for a PRISM model, --property."
+            raise mistake("no criterion is given, and there is no default", remedy=remedy)
 
     @property
     def name(self) -> CriterionName:
@@ -26,6 +37,8 @@ class Criterion:
         return "discounted" if self.discount < 1 else "total"
 
     def __str__(self) -> str:
+        if not self.is_given:
+            return "no criterion"
         if self.average:
             return "long-run average"
         if self.horizon is None:

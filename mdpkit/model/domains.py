@@ -1,7 +1,7 @@
 """Variables' domains, and states as sortable keys."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -103,15 +103,23 @@ class StateSpace:
         words = [sum(indices[name] * self._strides[name] for name in word) for word in self._words]
         if not self.is_wide:
             return np.asarray(words[0], self.key_type)
-        return np.column_stack(np.broadcast_arrays(*words)).astype(">i8").view(self.key_type).ravel()
+        return self.keys_of(np.column_stack(np.broadcast_arrays(*words)))
+
+    def place_of(self, name: str) -> tuple[int, int]:
+        """The word that holds a variable, and its stride there."""
+        return next(k for k, word in enumerate(self._words) if name in word), self._strides[name]
+
+    def keys_of(self, words: Array) -> Array:
+        """From a row of words for each."""
+        return words.astype(">i8").view(self.key_type).ravel() if self.is_wide else words[:, 0].astype(self.key_type)
+
+    def words_of(self, keys: Array) -> Array:
+        words = np.ascontiguousarray(keys).view(">i8") if self.is_wide else keys
+        return words.astype(np.int64, copy=False).reshape(len(keys), len(self._words))
 
     def decode(self, keys: Array) -> dict[str, Array]:
-        words: Sequence[Array] = [keys]
-        if self.is_wide:
-            words = list(np.ascontiguousarray(keys).view(">i8").reshape(len(keys), len(self._words)).T)
         indices = {}
-        for names, word in zip(self._words, words, strict=True):
-            rest = word.astype(np.int64, copy=False)
+        for names, rest in zip(self._words, self.words_of(keys).T, strict=True):
             for name in names[:-1]:
                 indices[name] = rest // self._strides[name]
                 rest = rest - indices[name] * self._strides[name]

@@ -1,13 +1,16 @@
 """Each outcome with its own reward, which a simulator needs and a solver does not."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, ranges, reduce_rows
-from mdpkit.limits import Limits
+from mdpkit.arrays import Array, Matrix, csr, distinct, offsets_of, owners_of, ranges, reduce_rows
 from mdpkit.model.probability import normalise, without_noise
+from mdpkit.model.product import product
+
+if TYPE_CHECKING:
+    from mdpkit.model.mdp import MDP
 
 
 @dataclass(frozen=True)
@@ -54,17 +57,30 @@ class Stage:
         return (self,)
 
 
-def joint(stages: Sequence[Stage], limits: Limits) -> Stage:
-    """All the stages as one, with equal outcomes added up."""
-    whole = _merged(stages[0])
-    for stage in map(_merged, stages[1:]):
-        counts = np.diff(stage.offsets)[whole.targets]
-        limits.check_transitions(int(counts.sum()))
-        later = ranges(stage.offsets[whole.targets], counts)
+def outcomes_of(mdp: "MDP", pairs: Array | None, most: int) -> tuple[Stage, bool]:
+    """The outcomes of these pairs, or of all, as one stage with equal ones added up, and whether that could be done.
+
+    If it would take more than `most` of them, each successor has its pair's mean reward instead.
+    """
+    pairs = np.arange(mdp.n_pairs) if pairs is None else pairs
+    whole = _merged(_rows(mdp.stages[0], pairs))
+    for stage in mdp.stages[1:]:
+        reached, rows = distinct(whole.targets)
+        stage = _merged(_rows(stage, reached))
+        counts = np.diff(stage.offsets)[rows]
+        if counts.sum() > most:
+            return Stage.of(product((mdp.factors[0][pairs], *mdp.factors[1:]), mdp.limits), mdp.rewards[pairs]), False
+        later = ranges(stage.offsets[rows], counts)
         chances = np.repeat(whole.chances, counts) * stage.chances[later]
         rewards = np.repeat(whole.rewards, counts) + stage.rewards[later]
         whole = _merged(Stage(offsets_of(counts)[whole.offsets], stage.targets[later], chances, rewards))
-    return whole
+    return whole, True
+
+
+def _rows(stage: Stage, rows: Array) -> Stage:
+    counts = stage.offsets[rows + 1] - stage.offsets[rows]
+    kept = ranges(stage.offsets[rows], counts)
+    return Stage(offsets_of(counts), stage.targets[kept], stage.chances[kept], stage.rewards[kept])
 
 
 def _merged(stage: Stage) -> Stage:

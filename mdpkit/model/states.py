@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from mdpkit.arrays import Array, positions_in
+from mdpkit.arrays import Array
 from mdpkit.errors import mistake
 from mdpkit.model.domains import Scalar, StateSpace
 from mdpkit.text import listing, quote, spell, suggest
@@ -98,15 +98,20 @@ class NamedStates(States):
 
 
 class VariableStates(States):
-    """States that are one value per variable, held as sorted keys."""
+    """States that are one value per variable, held as keys."""
 
-    def __init__(self, space: StateSpace, keys: Array) -> None:
+    def __init__(self, space: StateSpace, keys: Array, *, is_sorted: bool = True) -> None:
+        self._is_sorted = is_sorted
         self.space = space
         self.keys = keys
         self.variables = tuple(space.domains)
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @cached_property
+    def _sorter(self) -> Array | None:
+        return None if self._is_sorted else np.argsort(self.keys)
 
     def at(self, indices: Array) -> list[State]:
         decoded = self.space.decode(self.keys[indices])
@@ -122,8 +127,10 @@ class VariableStates(States):
             if (index := domain.index_of(item)) is None:
                 raise mistake(f"there is no state with {name}={quote(item)}, which is outside {domain}")
             indices[name] = np.array([index])
-        position = int(positions_in(self.keys, self.space.encode(indices))[0])
-        if position < 0:
+        key = self.space.encode(indices)
+        rank = min(int(np.searchsorted(self.keys, key, sorter=self._sorter)[0]), len(self) - 1)
+        position = rank if self._sorter is None else int(self._sorter[rank])
+        if self.keys[position] != key[0]:
             raise mistake(
                 f"there is no state {state_label(dict(value))}",
                 remedy="It cannot be reached from `initial`, or `where` rules it out.",

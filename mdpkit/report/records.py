@@ -57,7 +57,7 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         solution, mdp = self.solution, self.solution.mdp
-        facts = {
+        facts: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "name": mdp.name,
             "criterion": solution.criterion,
@@ -72,6 +72,8 @@ class Report:
             "error_bound": number(solution.error_bound),
             "initial_value": number(solution.initial_value),
         }
+        if mdp.initial is not None and len(at_start := solution.values[mdp.initial > 0]) > 1:
+            facts["initial_range"] = numbers(np.array([at_start.min(), at_start.max()]))
         if self.optimum is not None:
             facts["optimal_initial_value"] = number(self.optimum.initial_value)
             facts["largest_gap"] = number(float(self.gaps().max()))

@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, Context
 from itertools import groupby
 from typing import Any, TextIO
 
+import numpy as np
 from rich.cells import cell_len
 
 from mdpkit.model.mdp import MDP
@@ -67,7 +68,11 @@ def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
     if solution.relaxed:
         out.write("relaxed: rounding lets the tolerance hold only relative to the largest value\n")
     if mdp.initial is not None:
-        start = f"value at the start: {figure(solution.initial_value, solution.error_bound) or 'no limit'}"
+        error = float(solution.errors[mdp.initial > 0].max())
+        start = f"value at the start: {figure(solution.initial_value, error) or 'no limit'}"
+        if mdp.criterion.is_relative and (ends := report.summary().get("initial_range")):
+            low, high = (figure(end, error) for end in ends)
+            start += f", the mean of {np.count_nonzero(mdp.initial):,} from {low} to {high}"
         if report.optimum is not None:
             start += f" (optimal: {figure(report.optimum.initial_value, report.optimum.error_bound)})"
         out.write(start + "\n")

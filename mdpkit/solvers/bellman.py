@@ -64,12 +64,14 @@ class Bellman:
     roundings: int = 0
     """For a derived problem: how many more times each probability has been rounded."""
     limits: Limits = DEFAULT_LIMITS
+    never_stopping: float = 0.0
+    """As in `Criterion`."""
     _memory: dict[str, tuple[weakref.ref[Array], Array]] = field(default_factory=dict)
 
     @staticmethod
     def of(mdp: MDP, kernels: Kernels) -> Bellman:
         given = mdp.state_offsets, mdp.factors, mdp.rewards, mdp.discount, mdp.terminal_values
-        return Bellman(*given, kernels, limits=mdp.limits)
+        return Bellman(*given, kernels, limits=mdp.limits, never_stopping=mdp.criterion.never_stopping)
 
     def remember(self, name: str, fact: Array) -> Array:
         """Keep a fact about the transitions, for the problems that differ from this one only in rewards."""

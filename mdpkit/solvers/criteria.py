@@ -43,6 +43,8 @@ class Found:
     next_values: Array | None = None
     """What Q values look ahead to, if not the values: those at time 1, or the bias."""
     next_errors: Array | None = None
+    is_relaxed: bool = False
+    """Whether a tolerance that is relative at the start was met only as an absolute one."""
 
 
 def optimise(mdp: MDP, bellman: Bellman, name: str, run: Run, start: Array | None) -> Found:

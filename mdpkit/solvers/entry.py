@@ -20,6 +20,7 @@ from mdpkit.solvers.backward_induction import METHOD as BACKWARD_INDUCTION
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.criteria import EVALUATE_METHODS, SOLVE_METHODS
 from mdpkit.solvers.kernels import kernels_for
+from mdpkit.solvers.relative import relatively
 from mdpkit.solvers.run import DEFAULT_TOLERANCE, Progress, Run
 from mdpkit.solvers.solution import Iteration, Solution
 from mdpkit.text import listing, quote, suggest
@@ -47,14 +48,19 @@ def solve(
     Raises `ConvergenceError`, with the best result so far, if the tolerance is not reached.
     """
     run = _checked_run(mdp, tolerance, max_iterations, time_limit, progress, history, threads)
-    name = _checked_method(method, SOLVE_METHOD_NAMES)
+    name = checked_method(method, SOLVE_METHOD_NAMES)
     allowed = ["auto", BACKWARD_INDUCTION] if mdp.horizon is not None else list(SOLVE_METHODS)
     if name not in allowed:
         message = f"{name} does not solve the {mdp.criterion.name} criterion"
         raise mistake(message, remedy=f"Use one of: {listing(allowed)}.")
     guess = None if start is None else _checked_start(mdp, start)
     with _operator(mdp, threads) as bellman:
-        found = criteria.optimise(mdp, bellman, name, run, guess)
+        found = _found(
+            mdp,
+            bellman,
+            run,
+            lambda m, b: criteria.optimise(m, b, name, run, None if guess is None else run.scale * guess),
+        )
     label = found.answer.method or (name if name != "auto" else "policy-iteration")
     return _solution(mdp, found, run, label if name == "auto" else name, None)
 
@@ -78,10 +84,10 @@ def evaluate(
     array of probabilities by state and action. A model without choices needs none.
     """
     run = _checked_run(mdp, tolerance, max_iterations, time_limit, progress, history, threads)
-    name = _checked_method(method, list(EVALUATE_METHODS))
+    name = checked_method(method, list(EVALUATE_METHODS))
     followed = as_policy(mdp, policy, partial(solve, tolerance=tolerance, time_limit=time_limit, threads=threads))
     with _operator(mdp, threads) as bellman:
-        found = criteria.follow(mdp, bellman, followed, name, run)
+        found = _found(mdp, bellman, run, lambda m, b: criteria.follow(m, b, followed, name, run))
     if mdp.horizon is not None:
         name = BACKWARD_INDUCTION
     elif name == "auto":
@@ -115,6 +121,10 @@ def as_policy(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solution] 
     return policy_from_array(mdp, array)
 
 
+def _found(mdp: MDP, bellman: Bellman, run: Run, solver: Callable[[MDP, Bellman], criteria.Found]) -> criteria.Found:
+    return relatively(mdp, bellman, run, solver) if mdp.criterion.is_relative else solver(mdp, bellman)
+
+
 @contextmanager
 def _operator(mdp: MDP, threads: int | None) -> Iterator[Bellman]:
     entries = sum(factor.nnz for factor in mdp.factors)
@@ -123,7 +133,13 @@ def _operator(mdp: MDP, threads: int | None) -> Iterator[Bellman]:
         yield Bellman.of(mdp, kernels)
 
 
-def _checked_method(method: str, known: list[str]) -> str:
+def check_model(mdp: object) -> None:
+    if not isinstance(mdp, MDP):
+        raise mistake(f"an MDP is needed, not {type(mdp).__name__}", remedy="Make one with load or from_spec.")
+    mdp.criterion.check_given()
+
+
+def checked_method(method: str, known: list[str]) -> str:
     name = str(method).replace("_", "-")
     if name not in known:
         raise mistake(f"there is no method {quote(method)}", remedy=suggest(method, known))
@@ -139,9 +155,8 @@ def _checked_run(
     history: bool,
     threads: int | None,
 ) -> Run:
+    check_model(mdp)
     problems = Problems()
-    if not isinstance(mdp, MDP):
-        problems.add(f"an MDP is needed, not {type(mdp).__name__}", remedy="Make one with load or from_spec.")
     if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
         problems.add(f"the tolerance must be a positive number, not {quote(tolerance)}")
     if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
@@ -183,7 +198,7 @@ def _solution(mdp: MDP, found: criteria.Found, run: Run, method: str, followed: 
         iterations=run.iterations,
         tolerance=run.tolerance,
         converged=not answer.failure,
-        relaxed=not answer.failure and not run.is_met(answer),
+        relaxed=not answer.failure and (found.is_relaxed or not run.is_met(answer)),
         is_optimal=followed is None,
         next_values=values if found.next_values is None else in_users_terms(found.next_values),
         next_errors=answer.errors if found.next_errors is None else found.next_errors,

@@ -37,7 +37,7 @@ def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run
     finite = np.isfinite(answer.values)
     is_zero = np.abs(answer.values) <= 2 * answer.errors
     idling = bellman.graph.self_loops
-    if loops.components.count:
+    if loops.components.count and not bellman.never_stopping:
         idling = idling & ~(loops.components.inside & is_zero[bellman.owners])
     first, is_proved = first_tied(bellman, answer, run, idling)
     if np.array_equal(first, answer.pairs):
@@ -73,7 +73,7 @@ def _idle_classes(
     classes = chain.end_components()
     members = np.flatnonzero(classes.members)
     is_changed = classes.containing(members[pairs[members] != answer.pairs[members]])
-    loses = classes.containing(members[~loops.components.inside[pairs[members]]])
+    loses = classes.containing(members[~loops.components.inside[pairs[members]] | bool(bellman.never_stopping)])
     # A free class earns the values less their mean in it.
     excess = np.where(classes.members, answer.values - 2 * answer.errors, 0.0)
     is_short = classes.containing(np.flatnonzero(excess > 0))

@@ -76,22 +76,23 @@ class _Quotient:
         self.nodes[members] = self.loop_nodes[components.labels[members]]
         goes_nowhere = components.members[whole.owners] & ~whole.graph.rows_leaving(self.nodes)
         kept = np.flatnonzero(rows & states[whole.owners] & ~goes_nowhere)
-        owners = np.append(self.nodes[whole.owners[kept]], self.loop_nodes)
+        can_stay = loops.stays > -np.inf
+        owners, n_stays = np.append(self.nodes[whole.owners[kept]], self.loop_nodes[can_stay]), int(can_stay.sum())
         order = np.argsort(owners, kind="stable")
-        self.rows = np.append(kept, np.full(n_loops, -1))[order]
+        self.rows = np.append(kept, np.full(n_stays, -1))[order]
         moves = whole.kernels.select(whole.matrix, kept)
         moves = csr(moves.data, self.nodes[moves.indices], moves.indptr, last + 1)
         longest = int(np.diff(moves.indptr).max(initial=0))
         moves.sum_duplicates()
-        stays = csr(np.ones(n_loops), np.full(n_loops, last), np.arange(n_loops + 1), last + 1)
+        stays = csr(np.ones(n_stays), np.full(n_stays, last), np.arange(n_stays + 1), last + 1)
         matrix = sparse.vstack([moves, stays], format="csr")[order]
         rewards, errors = self._shaped()
-        errors = np.append(errors[kept], loops.stay_errors)[order]
+        errors = np.append(errors[kept], loops.stay_errors[can_stay])[order]
         self.bellman = replace(
             whole,
             offsets=offsets_of(np.bincount(owners, minlength=last + 1)),
             factors=(csr(matrix.data, matrix.indices, matrix.indptr, last + 1),),
-            rewards=np.append(rewards[kept], loops.stays)[order],
+            rewards=np.append(rewards[kept], loops.stays[can_stay])[order],
             fixed=np.append(whole.fixed[is_node], 0.0),
             reward_errors=errors if errors.any() else None,
             roundings=whole.roundings + longest * (n_loops > 0),

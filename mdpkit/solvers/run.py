@@ -88,6 +88,8 @@ class Run:
     iterations: int = 0
     started: float = field(default_factory=time.monotonic)
     is_aside: bool = False
+    scale: float = 1.0
+    """What the rewards have been multiplied by, which progress and history undo."""
     _lift: Lift | None = None
     _is_bounded: bool = True
 
@@ -133,10 +135,10 @@ class Run:
 
     def record(self, values: Array, pairs: Array, error_bound: float = math.inf) -> None:
         self.iterations += 1
-        error_bound = error_bound if self._is_bounded else math.inf
+        error_bound = error_bound / self.scale if self._is_bounded else math.inf
         if self.history is not None:
             values, pairs = self._lift(values, pairs) if self._lift else (values, pairs)
-            self.history.append(Snapshot(values.copy(), pairs.copy(), error_bound))
+            self.history.append(Snapshot(values / self.scale, pairs.copy(), error_bound))
         if self.progress is not None:
             self.progress(Progress(self.iterations, error_bound, time.monotonic() - self.started))
 

@@ -87,7 +87,12 @@ def _with_margin(bellman: Bellman, estimate: _Estimate, floor: float, search: Me
     excess += 1.01 * estimate.errors + 2 * UNIT_ROUNDOFF * np.abs(excess)
     own = bellman.chosen(excess, pairs)
     # The last term leaves room for the rounding of a margin as large as the tolerance allows.
-    slack = own / 2 + min(floor, peak(own)) + 8 * bellman.rounding * min(run.tolerance, 1e-8) * np.abs(values)
+    sizes = np.maximum(1.0, np.abs(values)) if bellman.discount == 1 else 1.0
+    slack = (
+        own / 2
+        + min(floor, peak(own / sizes)) * sizes
+        + 8 * bellman.rounding * min(run.tolerance, 1e-8) * np.abs(values)
+    )
     margin = _solved(bellman.with_rewards(excess + np.repeat(slack, bellman.counts)), slack / 2, search, run)
     if margin is None or not is_margin(bellman, margin, excess):
         return None

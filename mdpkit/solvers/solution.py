@@ -68,12 +68,12 @@ class Solution:
     @cached_property
     def initial_value(self) -> float | None:
         """The expected value at the start, or None if there is no `initial`, or it mixes inf and -inf."""
-        if self.mdp.initial is None:
-            return None
-        starts = np.flatnonzero(self.mdp.initial)
-        if self.values[starts].max() == np.inf and self.values[starts].min() == -np.inf:
-            return None
-        return float(self.mdp.initial[starts] @ self.values[starts])
+        return None if self.mdp.initial is None else self.mean_over(self.mdp.initial)
+
+    def mean_over(self, chances: Array) -> float | None:
+        """The expected value of a state that is drawn with these probabilities."""
+        values = self.values[possible := np.flatnonzero(chances)]
+        return None if values.max() == np.inf and values.min() == -np.inf else float(chances[possible] @ values)
 
     @property
     def bias(self) -> Array | None:

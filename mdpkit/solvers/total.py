@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.arrays import Array, index_type, peak
+from mdpkit.arrays import Array, first_in_rows, index_type, peak
 from mdpkit.model.structure import Components
 from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
@@ -47,7 +47,8 @@ def solve_total(bellman: Bellman, method: Method, run: Run, start: Array | None)
         firsts = np.where(bellman.live, bellman.offsets[:-1], -1)
         return Answer(bellman.fixed, np.where(bellman.live, np.inf, 0.0), firsts, failure=cycles.failure)
     gains = cycles.gaining >= 0
-    safe = graph.surely_reaching(~bellman.live | gains | cycles.free.members)
+    may_stay = not bellman.never_stopping
+    safe = graph.surely_reaching(~bellman.live | gains | (cycles.free.members & may_stay))
     safe_rows = np.ones(len(bellman.rewards), bool) if safe.all() else ~graph.rows_into(~safe)
     endless = graph.reaching(gains, safe_rows)
     hopeful = graph.nearest_first(gains)
@@ -55,9 +56,11 @@ def solve_total(bellman: Bellman, method: Method, run: Run, start: Array | None)
         raise NoLimit(int(state), "chance decides between gaining for ever and losing for ever")
     finite = safe & ~endless
     loops = _measured(bellman, cycles.free.only(cycles.free.containing(np.flatnonzero(finite)), bellman.owners), run)
+    if not may_stay:
+        loops = replace(loops, stays=np.full(len(loops.stays), -np.inf))
     graph.release()
     answer = run.judged(solve_around(bellman, loops, finite, safe_rows, method, run, start))
-    if not answer.failure:
+    if may_stay and not answer.failure:
         answer = replace(answer, failure=_check_swings(bellman, loops, answer))
     if not finite.all():
         values = np.where(finite, answer.values, np.where(endless, np.inf, -np.inf))
@@ -70,9 +73,13 @@ def cycles_of(bellman: Bellman, run: Run) -> Cycles:
     """Signs settle most end components. Only those with both gains and losses need their gain worked out."""
     graph, rewards, owners = bellman.graph, bellman.rewards, bellman.owners
     gaining, free_rows, failure = np.full(bellman.n_states, -1, index_type(len(rewards))), rewards == 0, None
+    if bellman.never_stopping > 0:
+        return Cycles(
+            first_in_rows(graph.end_components().inside, bellman.offsets), graph.end_components(free_rows & False)
+        )
     if rewards.max(initial=0) > 0 and (paying := (every := graph.end_components()).inside & (rewards > 0)).any():
         lossless = graph.end_components(every.inside & (rewards >= 0))
-        gaining = bellman.first_at_least((paying & lossless.inside).astype(float), np.ones(bellman.n_states))
+        gaining = first_in_rows(paying & lossless.inside, bellman.offsets)
         gaining = np.where(gaining >= 0, gaining, graph.toward(gaining >= 0, lossless.inside))
         mixed = every.only(every.containing(owners[paying]) & ~every.containing(np.flatnonzero(gaining >= 0)), owners)
         if mixed.count:

@@ -1,11 +1,13 @@
 """Options that replace parts of a spec."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mdpkit.errors import ROOT, KeyPath, Problems
+from mdpkit.expressions.scope import Scope
 from mdpkit.limits import Limits
+from mdpkit.model.criterion import Criterion, checked_criterion
 from mdpkit.spec.validate import plain
 from mdpkit.text import quote, suggest
 
@@ -22,6 +24,20 @@ class Overrides:
     def paths(self) -> frozenset[KeyPath]:
         keys = [(key,) for key in ("discount", "horizon", "average") if getattr(self, key) is not None]
         return frozenset([*keys, *(("parameters", name) for name in self.parameters)])
+
+    @property
+    def has_criterion(self) -> bool:
+        return self.discount is not None or self.horizon is not None or bool(self.average)
+
+    def criterion(self, own: Criterion, limits: Limits) -> Criterion:
+        """For a model that is not a spec, and has this criterion unless it is overridden."""
+        if not self.has_criterion:
+            return own
+        stated = {"average": True} if own.average else {"discount": own.discount, "horizon": own.horizon}
+        data = replace(self, parameters={}).applied_to(stated if own.is_given else {}, limits)
+        given = [data.get(key) for key in ("discount", "horizon")]
+        discount, horizon = (x if x is None else Scope(limits).constant(x, ROOT) for x in given)
+        return checked_criterion(discount, horizon, data.get("average", False))
 
     def applied_to(self, data: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
         result = dict(data)

@@ -20,9 +20,12 @@ from mdpkit.text import nearest, quote
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 
 
-def read_text(path: str | Path, limits: Limits) -> str:
-    """The text of a file, or of standard input for `-`, with plain newlines."""
-    name = "standard input" if path == "-" else str(path)
+def _name(path: str | Path) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def read_bytes(path: str | Path, limits: Limits) -> bytes:
+    name = _name(path)
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
             size = Path(path).stat().st_size if path != "-" else 0
@@ -31,6 +34,12 @@ def read_text(path: str | Path, limits: Limits) -> str:
         raise mistake(f"cannot read {name}: {error.strerror}") from None
     if max(size, len(content)) > limits.max_file_size:
         raise limits.exceeded("max_file_size", f"{name} has too many bytes")
+    return content
+
+
+def read_text(path: str | Path, limits: Limits) -> str:
+    """The text of a file, or of standard input for `-`, with plain newlines."""
+    name, content = _name(path), read_bytes(path, limits)
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
@@ -40,7 +49,7 @@ def read_text(path: str | Path, limits: Limits) -> str:
 
 def read_source(spec: str | Path, limits: Limits) -> Source:
     """The text of a file, of standard input, or of the bundled spec of that name."""
-    path = spec if spec == "-" else _found(str(spec))
+    path = spec if spec == "-" else found_path(str(spec))
     text = read_text(path, limits)
     suffix = Path(path).suffix.lower()
     # No TOML document starts with a brace.
@@ -50,7 +59,7 @@ def read_source(spec: str | Path, limits: Limits) -> Source:
     return Source(shown, text, language, folder=Path(path).parent)
 
 
-def _found(spec: str) -> Path:
+def found_path(spec: str) -> Path:
     bundled = {} if os.path.isfile(spec) else bundled_specs()  # noqa: PTH113 (never raises, unlike pathlib)
     for name, path in bundled.items():
         if spec in (name, path.name):

@@ -12,6 +12,7 @@ from mdpkit.limits import Limits
 from mdpkit.spec.read import read_text
 from mdpkit.spec.schema import Row
 from mdpkit.spec.sheets import Sheet, read_sheet
+from mdpkit.spec.source import Source
 from mdpkit.text import quote
 
 COLUMNS = ("from", "action", "to", "probability", "reward", "cost")
@@ -39,13 +40,15 @@ class Columns:
         return Columns(sheet.filled("from"), actions, sheet.filled("to"), *sheet.numbers(*COLUMNS[3:]))
 
 
-def sheet_beside(name: str, folder: Path, limits: Limits) -> Sheet:
+def sheet_of(source: Source) -> Sheet:
+    return read_sheet(source.name, source.text, ("from", "to"), f"The columns are {', '.join(COLUMNS)}.")
+
+
+def text_beside(name: str, folder: Path, limits: Limits) -> Source:
     """A spec is data from anywhere, so it may read only within its own folder, links included."""
     site, path = ROOT / "transitions", folder / name
     if "\0" in name or not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
         raise mistake(f"{quote(name)} is outside the spec's folder", site, "Put the file beside the spec.")
     if not os.path.isfile(path):  # noqa: PTH113 (never raises, unlike pathlib)
         raise mistake(f"there is no file {quote(name)} beside the spec", site)
-    return read_sheet(
-        str(path), read_text(path.absolute(), limits), ("from", "to"), f"The columns are {', '.join(COLUMNS)}."
-    )
+    return Source(str(path), read_text(path.absolute(), limits), "toml")

@@ -1,0 +1,140 @@
+"""Reading the transition table of a Gymnasium toy-text environment."""
+
+import copy
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.arrays import csr, offsets_of
+from mdpkit.errors import mistake
+from mdpkit.extras import extra
+from mdpkit.interop.matrices import from_pairs
+from mdpkit.limits import DEFAULT_LIMITS, Limits
+from mdpkit.model.criterion import Criterion
+from mdpkit.model.mdp import MDP
+from mdpkit.model.outcomes import Stage
+from mdpkit.spec.overrides import Overrides
+from mdpkit.text import quote, shorten
+
+END = "end"
+_TRIAL_STEPS = 6_000
+_SAMPLE_INSTEAD = "mdpkit.learn can still learn from the environment's samples."
+
+
+def from_gymnasium(
+    env: Any,
+    *,
+    discount: float | None = None,
+    horizon: int | None = None,
+    average: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> MDP:
+    """The model in `env.P`, whose states and actions keep their numbers. A time limit on `env` is not part of it.
+
+    A state that is only ever entered by terminating is terminal. Other terminating outcomes lead to an added state,
+    `"end"`. A copy of the environment is run for a while, and is refused if it does what its table does not say.
+    """
+    core = getattr(env, "unwrapped", env)
+    table = getattr(core, "P", None)
+    if not isinstance(table, Mapping | Sequence):
+        raise mistake(f"{type(core).__name__} has no transition table P", remedy=_SAMPLE_INSTEAD)
+    if getattr(core, "fickle_passenger", False):
+        raise mistake("fickle_passenger changes the dynamics, but not the transition table", remedy=_SAMPLE_INSTEAD)
+    try:
+        pairs = [(s, a, outcomes) for s, own in _items(table) for a, outcomes in _items(own)]
+        chances, targets, rewards, ends = np.array([x for _, _, own in pairs for x in own], float).reshape(-1, 4).T
+        states, actions, counts = np.array([(s, a, len(own)) for s, a, own in pairs], np.int64).T
+    except (TypeError, ValueError):
+        raise mistake("P[state][action] must be a list of (probability, next state, reward, terminated)") from None
+    n_states, rows = len(table), np.repeat(np.arange(len(pairs)), counts)
+    if not ((targets >= 0) & (targets < n_states)).all() or sorted(set(states.tolist())) != list(range(n_states)):
+        raise mistake(f"the states of P must be numbered from 0 to {n_states - 1}, each with an action")
+    initial, targets, ends = getattr(core, "initial_state_distrib", None), targets.astype(np.int64), ends.astype(bool)
+    stops = np.isin(np.arange(n_states), targets[ends & (chances > 0)])
+    stops[targets[~ends & (chances > 0) & (targets != states[rows])]] = False
+    if initial is not None and np.shape(initial) == (n_states,):
+        stops[np.flatnonzero(initial)] = False
+    names: list[Any] = list(range(n_states))
+    if (strays := ends & ~stops[targets] & (chances > 0)).any():
+        names, stops, targets = [*names, END], np.append(stops, True), np.where(strays, n_states, targets)
+        initial = None if initial is None else np.append(initial, 0)
+    kept = np.flatnonzero(~stops[states])
+    matrix = csr(chances.copy(), targets.copy(), offsets_of(counts), len(names))[kept]
+    settings: dict[str, Any] = {"discount": discount, "horizon": horizon, "average": average, "limits": limits}
+    means = np.bincount(rows, np.where(chances > 0, rewards, 0.0) * chances, len(pairs))[kept]
+    mdp = from_pairs(
+        states[kept], actions[kept], matrix, means, states=names, initial=initial, terminal=stops, **settings
+    )
+    own = mdp.pairs_of(states, actions)[rows]
+    stage = Stage.gathered(own[own >= 0], mdp.n_pairs, *(x[own >= 0] for x in (targets, chances, rewards)))
+    _check_against(env, table)
+    return replace(
+        mdp, rewards=stage.mean_rewards(), make_stages=stage, name=getattr(getattr(core, "spec", None), "id", None)
+    )
+
+
+def _items(table: Any) -> list[tuple[int, Any]]:
+    return sorted(table.items()) if isinstance(table, Mapping) else list(enumerate(table))
+
+
+def _check_against(env: Any, table: Any) -> None:
+    if not hasattr(env, "step"):
+        return
+    # The table is shared, since it is large, and a window is left behind, since it cannot be copied.
+    core, rng = getattr(env, "unwrapped", env), np.random.default_rng(0)
+    spared = {id(x): None for x in (getattr(core, name, None) for name in ("window", "window_surface", "clock")) if x}
+    try:
+        trial = copy.deepcopy(env, {id(table): table, **spared})
+    except Exception as error:
+        raise mistake(f"the environment cannot be copied, to hold its table against it: {error}") from None
+    getattr(trial, "unwrapped", trial).render_mode = None
+    seen, state, length = Counter[tuple[Any, ...]](), trial.reset(seed=0)[0], 0
+    for draw in rng.random(_TRIAL_STEPS):
+        if not isinstance(state, int | np.integer) or not 0 <= state < len(table):
+            raise mistake(f"the observation {shorten(str(state))} is not a state of the table", remedy=_SAMPLE_INSTEAD)
+        choices = _items(table[state])
+        action = choices[int(draw * len(choices))][0]
+        following, reward, terminated, truncated, _ = trial.step(action)
+        if isinstance(following, int | np.integer):
+            seen[int(state), action, int(following), float(reward), bool(terminated)] += 1
+        length = 0 if terminated or truncated or length == 500 else length + 1
+        state = following if length else trial.reset()[0]
+    tries = Counter[tuple[int, int]]()
+    for key, count in seen.items():
+        tries[key[:2]] += count
+    for (state, action, following, reward, terminated), count in seen.items():
+        chance = sum(
+            p
+            for p, s, r, t in table[state][action]
+            if (s, bool(t)) == (following, terminated) and np.isclose(r, reward)
+        )
+        expected = chance * tries[state, action]
+        if not chance or abs(count - expected) > 6 * (expected * max(0, 1 - chance)) ** 0.5 + 8:
+            raise mistake(
+                "the environment's table does not describe its dynamics",
+                witness=f"in state {state}, action {action} led to {following} with reward {reward:g} in {count} of "
+                f"{tries[state, action]} tries, while the table gives that the probability {chance:g}",
+                remedy=f"A wrapper or an option may be changing it. {_SAMPLE_INSTEAD}",
+            )
+
+
+def from_registry(name: str, overrides: Overrides, limits: Limits) -> MDP:
+    gymnasium = extra("gymnasium", f"gym:{name}")
+    criterion = overrides.criterion(Criterion(is_given=False), limits)
+    if ":" in name:
+        raise mistake(f"{quote(name)} would import a module", remedy="In Python, make it and call from_gymnasium.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            env = gymnasium.make(name, disable_env_checker=True, **overrides.parameters)
+    except Exception as error:
+        raise mistake(f"cannot make the environment {quote(name)}: {str(error).split(' was raised from')[0]}") from None
+    with env:
+        discount = None if criterion.average else criterion.discount
+        mdp = from_gymnasium(
+            env, discount=discount, horizon=criterion.horizon, average=criterion.average, limits=limits
+        )
+    return replace(mdp, criterion=criterion)

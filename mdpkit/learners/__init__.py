@@ -1,0 +1,1 @@
+"""The simulator, and the methods that learn from its samples."""

@@ -1,0 +1,114 @@
+"""Where learning takes place, and what is known there to score it by."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from mdpkit.arrays import Array, first_in_rows, offsets_of, reduce_rows
+from mdpkit.errors import ConvergenceError, SpecError
+from mdpkit.learners.actors import Follower, follower_of
+from mdpkit.learners.methods import Task
+from mdpkit.learners.simulation import value_from_start
+from mdpkit.learners.world import layout_of, simulator_of
+from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy, ranks_of
+from mdpkit.solvers.entry import as_policy, evaluate, solve
+from mdpkit.solvers.solution import Solution
+
+LONGEST_EPISODE = 10_000
+_SHORTEST_STRETCH = 100
+
+
+class Setting(Protocol):
+    """A model or an environment."""
+
+    is_compiled: bool
+    states: Sequence[Any]
+
+    @property
+    def mdp(self) -> MDP | None: ...
+    @property
+    def exact(self) -> Solution | None: ...
+    def task(self, episodes: int, most_steps: int | None) -> Task: ...
+    def follower(self, policy: Any) -> Follower: ...
+    def world(self, rng: np.random.Generator) -> Any: ...
+    def pair_actions(self) -> Sequence[Any]: ...
+    def values_of(self, estimates: Array, is_by_pair: bool) -> Array: ...
+    def policy_of(self, preferences: Array | None) -> Any: ...
+    def value_of(self, policy: Any) -> float: ...
+
+
+class InModel:
+    is_compiled = True
+
+    def __init__(self, mdp: MDP) -> None:
+        mdp.criterion.check_given()
+        self.mdp: MDP = mdp
+        self.states: Sequence[Any] = mdp.states
+        self._layout, self._simulator = layout_of(mdp), simulator_of(mdp)
+        self._followed: Policy | None = None
+        self._values: dict[bytes, float] = {}
+
+    def task(self, episodes: int, most_steps: int | None) -> Task:
+        mdp, n_times = self.mdp, self.mdp.horizon or 1
+        if n_times * mdp.n_pairs > mdp.limits.max_transitions:
+            raise mdp.limits.exceeded("max_transitions", f"the table by time needs {n_times * mdp.n_pairs:,} values")
+        if most_steps is None:
+            # A process that never stops is restarted once the discount has made its start matter little.
+            stretch = max(_SHORTEST_STRETCH, math.ceil(2 / (1 - mdp.discount))) if mdp.discount < 1 else 1000
+            most_steps = mdp.horizon or (LONGEST_EPISODE if mdp.terminal.any() else min(stretch, LONGEST_EPISODE))
+        outcomes = n_times * (mdp.factors[0].nnz if len(mdp.factors) == 1 else mdp.n_pairs * mdp.n_states)
+        widest, criterion = (
+            int(np.diff(mdp.state_offsets).max()),
+            (float(mdp.discount), mdp.criterion.average, mdp.sign),
+        )
+        return Task(
+            self._layout, n_times, widest, outcomes, *criterion, episodes, min(most_steps, mdp.horizon or most_steps)
+        )
+
+    def follower(self, policy: Any) -> Follower:
+        self._followed = as_policy(self.mdp, policy)
+        return follower_of(self._layout, self._followed)
+
+    def world(self, rng: np.random.Generator) -> Any:
+        return self._simulator
+
+    def pair_actions(self) -> Sequence[Any]:
+        return list(map(self.mdp.actions.__getitem__, self.mdp.pair_actions.tolist()))
+
+    @cached_property
+    def exact(self) -> Solution | None:
+        try:
+            return solve(self.mdp) if self._followed is None else evaluate(self.mdp, self._followed)
+        except (SpecError, ConvergenceError):
+            return None
+
+    def values_of(self, estimates: Array, is_by_pair: bool) -> Array:
+        """At time 0, in rewards."""
+        mdp = self.mdp
+        if is_by_pair:
+            return reduce_rows(np.maximum, estimates[: mdp.n_pairs], mdp.state_offsets, mdp.terminal_values)
+        return np.where(mdp.terminal, mdp.terminal_values, estimates[: mdp.n_states])
+
+    def policy_of(self, preferences: Array | None) -> Policy:
+        """The greedy policy, with the first of tied actions, or else the one that was followed."""
+        if preferences is None:
+            assert self._followed is not None
+            return self._followed
+        n_times = self.mdp.horizon or 1
+        counts = np.tile(np.diff(self.mdp.state_offsets), n_times)
+        offsets = offsets_of(counts)
+        pairs = first_in_rows(
+            preferences >= np.repeat(reduce_rows(np.maximum, preferences, offsets, 0), counts), offsets
+        )
+        return Policy(self.mdp, ranks_of(pairs, offsets).reshape(n_times, -1))
+
+    def value_of(self, policy: Policy) -> float:
+        key = b"" if policy.ranks is None else hashlib.blake2b(policy.ranks.tobytes()).digest()
+        if key not in self._values:
+            self._values[key] = value_from_start(policy)
+        return self._values[key]

@@ -1,0 +1,129 @@
+"""`load` and `from_spec`: every way in which a model can be named."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from mdpkit.compiler.entry import compile_spec
+from mdpkit.errors import ROOT, mistake
+from mdpkit.limits import DEFAULT_LIMITS, Limits
+from mdpkit.model.mdp import MDP
+from mdpkit.spec.overrides import Overrides
+from mdpkit.spec.read import found_path, parse, read_bytes, read_source, read_text
+from mdpkit.spec.rows import text_beside
+from mdpkit.spec.schema import Spec
+from mdpkit.spec.source import Source, locating
+from mdpkit.spec.validate import plain
+
+PRISM_SUFFIXES = (".prism", ".pm", ".nm", ".sm")
+_GYM = "gym:"
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build a model, so that a process with none of its files can do so."""
+
+    kind: Literal["spec", "prism", "arrays", "gym"]
+    content: Any
+    """A spec's data, the bytes of arrays, the id of an environment, or a PRISM property."""
+    source: Source | None = None
+    companion: Source | None = None
+    """A spec's CSV rows, or a PRISM properties file."""
+    limits: Limits = DEFAULT_LIMITS
+
+    def build(self, overrides: Overrides) -> MDP:
+        if self.kind == "prism":
+            from mdpkit.prism.compile import compile_prism
+
+            assert self.source is not None
+            return compile_prism(self.source, self.content, self.companion, overrides, self.limits)
+        if self.kind == "gym":
+            from mdpkit.interop.environments import from_registry
+
+            return from_registry(self.content, overrides, self.limits)
+        source = self.source and replace(self.source, overridden=overrides.paths)
+        with locating(source):
+            if self.kind == "arrays":
+                from mdpkit.interop.npz import read_npz
+
+                return read_npz(self.content, overrides, self.limits)
+            return compile_spec(overrides.applied_to(self.content, self.limits), self.limits, source, self.companion)
+
+
+def blueprint_of(
+    spec: str | os.PathLike[str] | Mapping[str, Any] | Spec,
+    limits: Limits = DEFAULT_LIMITS,
+    property: str | None = None,
+    properties: str | os.PathLike[str] | None = None,
+) -> Blueprint:
+    name = os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
+    suffix, is_asked = Path(name or "").suffix.lower(), property is not None or properties is not None
+    if name is not None and (suffix in PRISM_SUFFIXES or (is_asked and name == "-")):
+        companion = None if properties is None else _text_file(os.fspath(properties), limits)
+        return Blueprint("prism", property, _text_file(name, limits), companion, limits)
+    if is_asked:
+        raise mistake(
+            "a property goes only with a PRISM model", remedy=f"Those end in {', '.join(PRISM_SUFFIXES[:3])}."
+        )
+    if name is None:
+        if not isinstance(spec, Mapping | Spec):
+            raise mistake(f"a spec is a path, a dict or a Spec, not {type(spec).__name__}")
+        return _of_data(plain(spec, ROOT, limits), None, limits)
+    if name.startswith(_GYM):
+        return Blueprint("gym", name.removeprefix(_GYM), limits=limits)
+    if suffix == ".npz":
+        return Blueprint("arrays", read_bytes(found_path(name), limits), Source(name, "", "toml"), limits=limits)
+    if suffix in (".csv", ".tsv"):
+        return Blueprint("spec", {"transitions": name}, Source(name, "", "toml"), _text_file(name, limits), limits)
+    source = read_source(name, limits)
+    with locating(source):
+        return _of_data(parse(source, limits), source, limits)
+
+
+def _text_file(name: str, limits: Limits) -> Source:
+    return Source(name, read_text(name, limits), "toml")
+
+
+def _of_data(data: dict[str, Any], source: Source | None, limits: Limits) -> Blueprint:
+    rows = data.get("transitions")
+    companion = text_beside(rows, source.folder if source else Path(), limits) if isinstance(rows, str) else None
+    return Blueprint("spec", data, source, companion, limits)
+
+
+def load(
+    spec: str | os.PathLike[str],
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    discount: float | str | None = None,
+    horizon: int | str | None = None,
+    average: bool | None = None,
+    property: str | None = None,
+    properties: str | os.PathLike[str] | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> MDP:
+    """Compile a TOML, JSON, CSV, .npz or PRISM file; `"-"` for standard input; a bundled spec; or `"gym:ID"`.
+
+    `parameters` overrides some of `[parameters]`, or sets a PRISM model's constants or an environment's options.
+    `discount` and `horizon` each replace their own key and drop `average`; `horizon="none"` removes the horizon;
+    `average=True` drops both. `property` is a PRISM property, or its name in the file `properties`.
+    """
+    return blueprint_of(spec, limits, property, properties).build(
+        Overrides(parameters or {}, discount, horizon, average)
+    )
+
+
+def from_spec(
+    spec: Mapping[str, Any] | Spec,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    discount: float | str | None = None,
+    horizon: int | str | None = None,
+    average: bool | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> MDP:
+    """Compile a dict with the keys of a spec, or a `Spec`. The keywords are those of `load`."""
+    if not isinstance(spec, Mapping | Spec):
+        raise mistake(f"a spec is a dict or a Spec, not {type(spec).__name__}", remedy="For a file, use load.")
+    return blueprint_of(spec, limits).build(Overrides(parameters or {}, discount, horizon, average))

@@ -1,0 +1,1 @@
+"""Models and properties in the PRISM language."""

@@ -1,0 +1,211 @@
+"""The states that a PRISM model can reach, and the transitions between them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mdpkit.arrays import Array, index_type
+from mdpkit.compiler.variables import Variables
+from mdpkit.errors import SpecError, mistake
+from mdpkit.expressions.distributions import probabilities
+from mdpkit.expressions.evaluate import evaluate, rows_where
+from mdpkit.expressions.frame import Frame
+from mdpkit.expressions.tree import Node
+from mdpkit.expressions.values import item, truth
+from mdpkit.limits import Limits
+from mdpkit.model.domains import RangeDomain, StateSpace
+from mdpkit.model.probability import sums_to_one
+from mdpkit.prism import search
+from mdpkit.prism.code import Assembler
+from mdpkit.prism.names import constant, made
+from mdpkit.prism.search import CULPRIT, ENTRIES, EXPANDED, HASHED, ROWS, STATES, Found, Scratch, Tables
+from mdpkit.prism.system import Command, System
+
+_FIRST_ROOM = 2**16
+_FAR = 2**62
+
+
+@dataclass(frozen=True)
+class Explored:
+    """States are in the order of their discovery, the initial ones first. A row's targets may repeat."""
+
+    keys: Array
+    n_initial: int
+    state_offsets: Array
+    row_moves: Array
+    """Each row's index into the system's moves, or one past the last for a deadlock."""
+    row_offsets: Array
+    targets: Array
+    chances: Array
+
+
+def explore(system: System, variables: Variables, stop: Node, limits: Limits) -> Explored:
+    space, tables = variables.space, _tables(system, variables.space, stop)
+    start = space.words_of(space.encode(_initial_indices(system, variables, limits)))
+    width, index = start.shape[1], index_type(max(limits.max_states, limits.max_transitions) + 1)
+    sizes = np.zeros(6, np.int64)
+    sizes[STATES] = len(start)
+    nothing = np.zeros(0, index)
+    found = Found(sizes, start, nothing, nothing, nothing, nothing, nothing, np.zeros(0))
+    cursors = np.zeros((max(np.diff(tables.moves), default=0), 3), np.int64)
+    shifts = np.zeros((len(tables.updates), width), np.int64)
+    scratch = Scratch(
+        np.zeros(len(tables.commands), np.int64), cursors, np.zeros(len(shifts)), shifts, np.zeros(width, np.int64)
+    )
+    status = search.FULL
+    while status != search.DONE:
+        if status == search.FULL:
+            found = _grown(found, limits)
+        with np.errstate(all="ignore"):
+            status = search.search(tables, found, scratch)
+        if status == search.FAILED:
+            _explain(system, variables, stop, space.keys_of(found.keys[[sizes[EXPANDED]]]), int(sizes[CULPRIT]))
+    n_states, n_rows, n_entries = (int(sizes[k]) for k in (STATES, ROWS, ENTRIES))
+    limits.check_states(n_states)
+    limits.check_transitions(n_entries)
+    offsets = np.append(0, found.row_ends[:n_states]), np.append(index(0), found.entry_ends[:n_rows])
+    entries = found.targets[:n_entries], found.chances[:n_entries]
+    return Explored(
+        space.keys_of(found.keys[:n_states]), len(start), offsets[0], found.row_moves[:n_rows], offsets[1], *entries
+    )
+
+
+def _grown(found: Found, limits: Limits) -> Found:
+    """With more room wherever it ran out, and with the unfinished state's rows taken back."""
+
+    def room_for(array: Array, used: int, most: int) -> Array:
+        if used < len(array):
+            return array
+        larger = np.empty((min(max(4 * used, _FIRST_ROOM), most + 1), *array.shape[1:]), array.dtype)
+        larger[: len(array)] = array
+        return larger
+
+    sizes = found.sizes
+    limits.check_states(int(sizes[STATES]))
+    limits.check_transitions(int(sizes[ENTRIES]))
+    by_state = (room_for(x, sizes[STATES], limits.max_states) for x in (found.keys, found.row_ends))
+    by_row = [room_for(x, sizes[ROWS], limits.max_transitions) for x in (found.row_moves, found.entry_ends)]
+    by_entry = [room_for(x, sizes[ENTRIES], limits.max_transitions) for x in (found.targets, found.chances)]
+    (keys, row_ends), slots = by_state, found.slots
+    if keys is not found.keys:
+        slots, sizes[HASHED] = np.zeros(2 ** math.ceil(math.log2(1.5 * len(keys))), slots.dtype), 0
+    sizes[ROWS] = row_ends[sizes[EXPANDED] - 1] if sizes[EXPANDED] else 0
+    sizes[ENTRIES] = by_row[1][sizes[ROWS] - 1] if sizes[ROWS] else 0
+    return Found(sizes, keys, slots, row_ends, by_row[0], by_row[1], by_entry[0], by_entry[1])
+
+
+def _conjuncts(node: Node) -> list[Node]:
+    if node.kind == "let":
+        return _conjuncts(node.operands[0])
+    return [part for operand in node.operands for part in _conjuncts(operand)] if node.kind == "and" else [node]
+
+
+def _as_range(node: Node) -> tuple[str, int, int] | None:
+    """The variable that a simple condition confines, and its two ends."""
+    if node.kind == "bound":
+        return node.detail, 1, 1
+    if node.kind == "not" and node.operands[0].kind == "bound":
+        return node.operands[0].detail, 0, 0
+    if node.kind != "comparison" or [x.kind for x in node.operands] != ["bound", "constant"] or node.detail[0] == "!=":
+        return None
+    if not isinstance(value := item(node.operands[1].detail), int):
+        return None
+    ends = {
+        "==": (value, value),
+        "<": (-_FAR, value - 1),
+        "<=": (-_FAR, value),
+        ">": (value + 1, _FAR),
+        ">=": (value, _FAR),
+    }
+    return node.operands[0].detail, *ends[node.detail[0]]
+
+
+def _tables(system: System, space: StateSpace, stop: Node) -> Tables:
+    positions = {name: position for position, name in enumerate(system.domains)}
+    assembler = Assembler(list(positions))
+    moves, parties = [0], [0]
+    commands, tests, updates, assignments = (list[tuple[Any, ...]]() for _ in range(4))
+    for move in system.moves:
+        for party in move.parties:
+            for command in party:
+                first_test, first_update, rest = len(tests), len(updates), []
+                for part in _conjuncts(command.guard):
+                    if simple := _as_range(part):
+                        tests.append((positions[simple[0]], *simple[1:]))
+                    else:
+                        rest.append(part)
+                for update in command.updates:
+                    first = len(assignments)
+                    assignments += [(*assembler.program(x), positions[name]) for name, x in update.assignments.items()]
+                    updates.append((*assembler.program(update.chance), first, len(assignments)))
+                guard = assembler.program(made("and", command.site, rest))
+                commands.append((first_test, len(tests), *guard, first_update, len(updates)))
+            parties.append(len(commands))
+        moves.append(len(parties) - 1)
+    variables = [
+        (*space.place_of(name), x.low if isinstance(x, RangeDomain) else 0, x.size)
+        for name, x in system.domains.items()
+    ]
+    stopping = np.array(assembler.program(stop))
+    lists = ((commands, 7), (tests, 3), (updates, 5), (assignments, 4))
+    return Tables(
+        assembler.instructions,
+        np.array(assembler.registers),
+        np.array(variables),
+        stopping,
+        np.array(moves),
+        np.array(parties),
+        *(np.array(rows, np.int64).reshape(-1, width) for rows, width in lists),
+    )
+
+
+def _initial_indices(system: System, variables: Variables, limits: Limits) -> dict[str, Array]:
+    """A variable at a time, testing each part of the init block as soon as it can be."""
+    if system.initial is None:
+        return {name: np.array([x.index_of(system.initial_values[name])]) for name, x in system.domains.items()}
+    waiting, indices, size = _conjuncts(system.initial), dict[str, Array](), 1
+    for name, domain in system.domains.items():
+        low = domain.low if isinstance(domain, RangeDomain) else 0
+        ends = [simple[1:] for simple in map(_as_range, waiting) if simple and simple[0] == name]
+        first, last = max([low, *(x for x, _ in ends)]) - low, min([low + domain.size - 1, *(x for _, x in ends)]) - low
+        count = max(0, last - first + 1)
+        limits.check_states(size * count, system.initial.site, "The init block allows too many combinations.")
+        indices = {key: np.repeat(x, count) for key, x in indices.items()} | {
+            name: np.tile(first + np.arange(count), size)
+        }
+        size *= count
+        ready = [part for part in waiting if part.uses <= indices.keys()]
+        waiting = [part for part in waiting if part not in ready]
+        if size:
+            frame = Frame(size, {key: variables.values_at(key, x) for key, x in indices.items()})
+            kept = rows_where(made("and", system.initial.site, [constant(True, system.initial.site), *ready]), frame)
+            indices, size = {key: x[kept] for key, x in indices.items()}, len(kept)
+    if not size:
+        raise mistake("no state meets the init block", system.initial.site)
+    return indices
+
+
+def _explain(system: System, variables: Variables, stop: Node, key: Array, culprit: int) -> NoReturn:
+    """Evaluate the trees in the state where the search failed, for their own account of it."""
+    frame, commands = variables.frame(key), [x for move in system.moves for party in move.parties for x in party]
+    try:
+        evaluate(stop, frame, truth)
+        _check_command(commands[culprit], variables, frame)
+        raise mistake("this gives a number that is too large to hold exactly", commands[culprit].site)
+    except SpecError as error:
+        problem = error.problems[0]
+        remedy = "Narrow the guard, or widen the range." if "would become" in problem.message else ""
+        raise SpecError(replace(problem, witness=f"in state {variables.label(key, 0)}", remedy=remedy)) from None
+
+
+def _check_command(command: Command, variables: Variables, frame: Frame) -> None:
+    evaluate(command.guard, frame, truth)
+    chances = [float(evaluate(update.chance, frame, probabilities)[0]) for update in command.updates]
+    for update, chance in zip(command.updates, chances, strict=True):
+        for name, node in update.assignments.items() if chance else ():
+            evaluate(node, frame, partial(variables.indices_of, name))
+    if not sums_to_one(np.array(sum(chances))):
+        raise mistake(f"the probabilities sum to {sum(chances):.10g}, not 1", command.site)
