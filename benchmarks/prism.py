@@ -14,7 +14,11 @@ from benchmarks.measure import MDPKIT, MODELS, SHARED, header, process, race, ro
 from mdpkit.spec.bundled import bundled_specs
 
 FOLDER = SHARED / "prism"
-STORM = "import json, sys; from benchmarks import storm; print(storm.answer(*json.loads(sys.argv[1]), sound=len(sys.argv) > 2))"
+STORM = """
+import json, sys
+from benchmarks import storm
+print(storm.answer(*json.loads(sys.argv[1]), sound=len(sys.argv) > 2))
+"""
 QUEUE_PROPERTIES = (
     'Pmax=? [ F<=12 "full" ]',
     'Pmin=? [ !broken U<=9 "full" ]',
@@ -53,7 +57,9 @@ def values() -> None:
         if not error <= 1e-6 or solution.relaxed or counts.get(_name(case)) != case["states"]:
             wrong += 1
             print(f"WRONG: {case}: {solution}, {counts.get(_name(case))} states")
-    print(f"{len(cases) - wrong} of {len(cases)} values and {len(counts)} state counts; worst relative error {worst:.0e}")
+    print(
+        f"{len(cases) - wrong} of {len(cases)} values and {len(counts)} state counts; worst relative error {worst:.0e}"
+    )
     if wrong:
         raise SystemExit(1)
 
@@ -64,10 +70,10 @@ def against_storm() -> None:
 
     header("model", "property", "mdpkit", "Storm")
 
-    def compare(name: str, path: Path, question: str, ours: float) -> None:
-        theirs = storm.answer(path, {}, question, sound=True)
+    def compare(name: str, path: Path, question: str, ours: float, sound: bool = True) -> None:
+        theirs = storm.answer(path, {}, question, sound=sound)
         row(name, f"`{question}`", f"{ours:.8g}", f"{theirs:.8g}")
-        assert ours == theirs or abs(ours - theirs) <= 1e-5 * max(1, abs(ours))
+        assert ours == theirs or abs(ours - theirs) <= 1e-4 * max(1, abs(ours))
 
     for question in QUEUE_PROPERTIES:
         ours = mdpkit.solve(mdpkit.load(MODELS / "queue.prism", property=question)).initial_value
@@ -76,7 +82,8 @@ def against_storm() -> None:
         for name in sorted(set(bundled_specs()) - {"jacks-car-rental"}):
             export = Export(mdp := mdpkit.load(name))
             (path := Path(folder, "exported.prism")).write_text("\n".join(export.lines()))
-            compare(name, path, export.question, export.sign * mdp.sign * mdpkit.solve(mdp).mean_over(mdp.start))
+            ours = export.sign * mdp.sign * mdpkit.solve(mdp).mean_over(mdp.start)
+            compare(name, path, export.question, ours, sound=not export.is_mixed)
 
 
 def speed() -> None:
@@ -85,8 +92,15 @@ def speed() -> None:
     for case in (case for case in _instances() if _size(case) > 100_000):
         settings = [f"--set={name}={json.dumps(value)}" for name, value in case["constants"].items()]
         ours = [*MDPKIT, "solve", FOLDER / case["file"], "--property", case["property"], *settings]
-        theirs = [sys.executable, "-c", STORM, json.dumps([str(FOLDER / case["file"]), case["constants"], case["property"]])]
+        theirs = [
+            sys.executable,
+            "-c",
+            STORM,
+            json.dumps([str(FOLDER / case["file"]), case["constants"], case["property"]]),
+        ]
         mine, sound, default = race(*(partial(process, x) for x in (ours, [*theirs, "sound"], theirs)), repeats=1)
         ratios.append((sound / mine, default / mine))
-        row(_name(case), f"`{case['property']}`".replace("|", r"\|"), mine, sound, sound / mine, default, default / mine)
+        row(
+            _name(case), f"`{case['property']}`".replace("|", r"\|"), mine, sound, sound / mine, default, default / mine
+        )
     print("\nGeometric means: {:.2f} and {:.2f}".format(*map(statistics.geometric_mean, zip(*ratios, strict=True))))

@@ -1,5 +1,6 @@
 """The `mdpkit` command: options in, one library call, result out."""
 
+import gc
 import os
 import sys
 
@@ -12,9 +13,13 @@ _CLOSED_PIPE = 141
 def main() -> None:
     """Run the command, and turn every way of failing into a message and an exit status."""
     try:
+        # Imports make many objects and no garbage, and the collector would look at them again and again.
+        gc.disable()
         from mdpkit.cli.commands import app
         from mdpkit.errors import SpecError
 
+        gc.freeze()
+        gc.enable()
         try:
             app()
         except SpecError as error:

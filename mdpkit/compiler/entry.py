@@ -6,20 +6,19 @@ from mdpkit.compiler.listed import compile_listed
 from mdpkit.errors import mistake
 from mdpkit.limits import Limits
 from mdpkit.model.mdp import MDP
+from mdpkit.spec.read import without_collection
 from mdpkit.spec.rows import Columns, sheet_of
+from mdpkit.spec.schema import Spec
 from mdpkit.spec.source import Source
 from mdpkit.spec.validate import validated
 
 
 def compile_spec(data: dict[str, Any], limits: Limits, source: Source | None, csv_rows: Source | None) -> MDP:
     try:
-        spec = validated(data, limits)
-        if csv_rows is not None:
-            sheet = sheet_of(csv_rows)
-            with sheet.locating("transitions"):
-                return compile_listed(spec, Columns.of_sheet(sheet), limits)
-        if isinstance(spec.transitions, list):
-            return compile_listed(spec, Columns.of_rows(spec.transitions), limits)
+        with without_collection():
+            spec = validated(data, limits)
+            if spec.transitions is not None:
+                return _listed(spec, limits, csv_rows)
         if spec.variables is not None:
             from mdpkit.compiler.rules import compile_rules
 
@@ -29,3 +28,12 @@ def compile_spec(data: dict[str, Any], limits: Limits, source: Source | None, cs
         raise mistake("the spec is nested too deeply to evaluate", remedy=remedy) from None
     remedy = "Write `transitions` (the listed form) or [variables] (the rule form). See `mdpkit examples`."
     raise mistake("the spec describes no model", remedy=remedy)
+
+
+def _listed(spec: Spec, limits: Limits, csv_rows: Source | None) -> MDP:
+    if csv_rows is None:
+        assert isinstance(spec.transitions, list)
+        return compile_listed(spec, Columns.of_rows(spec.transitions), limits)
+    sheet = sheet_of(csv_rows)
+    with sheet.locating("transitions"):
+        return compile_listed(spec, Columns.of_sheet(sheet), limits)

@@ -1,6 +1,7 @@
 """Expanding a set of states into a matrix for each step of their transitions."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from mdpkit.arrays import Array, Matrix, csr, distinct, distinct_rows, offsets_of, positions_in
 from mdpkit.compiler.program import Program, Step
+from mdpkit.compiler.separable import apply_separated, separated
 from mdpkit.compiler.step import PIECE, Budget, Rows, Stepper, choice_column, guarded
 from mdpkit.compiler.variables import KEY
 from mdpkit.errors import Problem, Site
@@ -204,9 +206,17 @@ class _Run:
             examples, groups = distinct_rows(codes, pairs.size)
             combinations = zip(*(code[examples].tolist() for code in codes), strict=True) if codes else [()]
             ids = [self.action_ids.setdefault((position, x), len(self.action_ids)) for x in combinations]
-            states = rows.take(pairs.origins(np.arange(pairs.size)))
-            pieces.append((states, np.array(ids, np.int32).take(groups), stepper.apply(step, pairs)))
+            owners = pairs.origins(np.arange(pairs.size))
+            moves = self._moves(stepper, step, frame, pairs, owners)
+            pieces.append((rows.take(owners), np.array(ids, np.int32).take(groups), moves))
         return pieces
+
+    def _moves(self, stepper: Stepper, step: Step, states: Frame, pairs: Frame, owners: Array) -> Rows:
+        if not (self.confined or self.keeps_outcomes or self.variables.space.is_wide) and (parts := separated(step)):
+            # The whole step gives the better account of a mistake.
+            with suppress(RowError):
+                return apply_separated(stepper, parts, states, pairs, owners)
+        return stepper.apply(step, pairs)
 
     def _follow(self, stage: int, rows: Array) -> Rows:
         step, stepper = self.program.then[stage - 1], self._stepper(stage)

@@ -57,7 +57,7 @@ class Rows:
         entries = ranges(offsets_of(self.counts)[order], self.counts[order])
         by_row = self.counts[order], self.payoffs[order], self.magnitudes[order]
         paid = None if self.paid is None else self.paid[entries]
-        return Rows(by_row[0], self.keys[entries], self.chances[entries], *by_row[1:], paid)
+        return Rows(by_row[0], self.keys.take(entries), self.chances.take(entries), *by_row[1:], paid)
 
 
 class Budget:

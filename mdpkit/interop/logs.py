@@ -8,7 +8,7 @@ from typing import Any
 
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.criterion import checked_criterion
-from mdpkit.spec.read import read_text
+from mdpkit.spec.read import read_text, without_collection
 from mdpkit.spec.sheets import Sheet, read_sheet
 from mdpkit.text import counted, listing, quote, suggest
 
@@ -27,6 +27,7 @@ class Estimate:
     """Where the log says too little."""
 
 
+@without_collection()
 def estimate(
     log: str | os.PathLike[str],
     *,

@@ -8,7 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr, distinct, first_in_rows, offsets_of, owners_of, ranges, reduce_rows
+from mdpkit.arrays import (
+    Array,
+    Matrix,
+    csr,
+    distinct,
+    first_in_rows,
+    offsets_of,
+    owners_of,
+    ranges,
+    reduce_rows,
+    sorted_set,
+)
 from mdpkit.jit import kernel
 from mdpkit.model.graph import breadth_first, strong_components
 
@@ -166,15 +177,17 @@ class Graph:
         Callers find all such sets in their next pass. This only saves a pass for each link of a long cascade.
         """
         alive &= ~rows
+        if not alive.any():
+            return
         into, offsets = self._incoming
         ways_out = np.bincount(self.owners[alive & ~self.self_loops], minlength=self.n_states)
-        touched = np.unique(self.owners[rows])
+        touched = sorted_set(self.owners[rows])
         for _ in range(_WIDE_ROUNDS if passes < _PLAIN_PASSES else 0):
             stuck = touched[(ways_out[touched] == 0) & ~spared[touched]]
             if not len(stuck):
                 return
             entering = into[ranges(offsets[stuck], offsets[stuck + 1] - offsets[stuck])]
-            entering = np.unique(entering[alive[entering] & ~self.self_loops[entering]])
+            entering = sorted_set(entering[alive[entering] & ~self.self_loops[entering]])
             alive[entering] = False
             touched, lost = np.unique(self.owners[entering], return_counts=True)
             ways_out[touched] -= lost

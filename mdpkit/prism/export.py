@@ -57,7 +57,10 @@ class Export:
         )
         notes += ["The discount is written as a chance of stopping."] * (mdp.discount < 1)
         notes += ["Terminal values are paid on arrival."] * bool(mdp.terminal_values.any())
-        return notes + ["The rewards have both signs, which Storm takes and PRISM does not."] * self.is_mixed
+        return (
+            notes
+            + ["The rewards have both signs, which PRISM and Storm's sound mode do not allow for."] * self.is_mixed
+        )
 
     def lines(self) -> Iterator[str]:
         mdp, matrix, stopped = self.mdp, self.mdp.transitions, self.mdp.n_states

@@ -46,7 +46,7 @@ class _Auto:
         if bellman.n_states <= ALWAYS_FACTORISED:
             self.run.explain(f"policy iteration, since {bellman.n_states} states factorise at once")
         else:
-            if start is not None or (bellman.discount < 1 and bellman.recall("order") is None):
+            if start is not None or bellman.discount < 1:
                 values = yield from self._sweeping(start)
             if len(bellman.factors) == 1 and is_banded(bellman.offsets, bellman.matrix):
                 self.run.explain("policy iteration, since the matrix is a narrow band and so factorises cheaply")
@@ -73,7 +73,8 @@ class _Auto:
             marks.append((spent, backup.span))
             shortfall = self._shortfall(backup)
             needed = _sweeps_needed(marks, shortfall)
-            if bellman.discount == 1 or (spent >= patience / 20 and needed > patience + spent):
+            is_deep = bellman.discount == 1 or bellman.recall("order") is not None
+            if is_deep or (spent >= patience / 20 and needed > patience + spent):
                 return backup.backed
             # There is little use in evaluating a policy finely while much of it still changes.
             changed, pairs = 1.0 if pairs is None else float(np.mean(pairs != backup.pairs)), backup.pairs

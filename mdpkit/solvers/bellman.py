@@ -11,6 +11,7 @@ import numpy as np
 from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, offsets_of, owners_of, peak
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
 from mdpkit.model.probability import without_noise
 from mdpkit.model.product import product
 from mdpkit.model.structure import Graph
@@ -230,6 +231,10 @@ class Bellman:
             reward_errors=(2 * np.diff(mixer.indptr) + 18) * UNIT_ROUNDOFF * sizes,
             roundings=self.roundings + terms + self._longest_rows[0],
         )
+
+    def under(self, policy: Policy) -> Bellman:
+        """The problem in which each state has one row, the policy's at time 0."""
+        return self.restricted(policy.pairs()) if policy.weights is None else self.mixed(policy.weights)
 
     def following(self, pairs: Array) -> PolicyOperator:
         return PolicyOperator(self, pairs, self.chosen(self.rewards, pairs, self.fixed))

@@ -8,7 +8,6 @@ from mdpkit.errors import mistake
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, ranks_of
 from mdpkit.solvers.auto import auto
-from mdpkit.solvers.average import solve_average
 from mdpkit.solvers.backward_induction import backward_induction
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.converge import converge
@@ -17,9 +16,7 @@ from mdpkit.solvers.modified_policy_iteration import modified_policy_iteration
 from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import Answer, Method, Run
 from mdpkit.solvers.ties import first_tied, prefer_first
-from mdpkit.solvers.total import NoLimit, solve_total
 from mdpkit.solvers.value_iteration import q_iteration, value_iteration
-from mdpkit.solvers.visits import chain_of
 
 SOLVE_METHODS: dict[str, Method] = {
     "auto": auto,
@@ -53,14 +50,26 @@ def optimise(mdp: MDP, bellman: Bellman, name: str, run: Run, start: Array | Non
         return Found(plan.answer, plan.ranks, plan.next_values)
     method = (SOLVE_METHODS | EVALUATE_METHODS)[name]
     if mdp.criterion.average:
+        from mdpkit.solvers.average import solve_average
+
         found = solve_average(bellman, name, method, run)
         return Found(found.answer, ranks_of(found.answer.pairs, bellman.offsets)[None], found.bias, found.bias_errors)
+    answer = (
+        _solve_discounted(bellman, method, run, start)
+        if mdp.discount < 1
+        else _solve_total(mdp, bellman, method, run, start)
+    )
+    return Found(answer, ranks_of(answer.pairs, bellman.offsets)[None])
+
+
+def _solve_total(mdp: MDP, bellman: Bellman, method: Method, run: Run, start: Array | None) -> Answer:
+    from mdpkit.solvers.total import NoLimit, solve_total
+
     try:
-        answer = (_solve_discounted if mdp.discount < 1 else solve_total)(bellman, method, run, start)
+        return solve_total(bellman, method, run, start)
     except NoLimit as error:
         message = f"the total from state {mdp.states.label(error.state)} has no limit: {error}"
         raise mistake(message, remedy="Use a discount below 1, a horizon, or average.") from None
-    return Found(answer, ranks_of(answer.pairs, bellman.offsets)[None])
 
 
 def _solve_discounted(bellman: Bellman, method: Method, run: Run, start: Array | None) -> Answer:
@@ -77,6 +86,6 @@ def _solve_discounted(bellman: Bellman, method: Method, run: Run, start: Array |
 
 def follow(mdp: MDP, bellman: Bellman, policy: Policy, name: str, run: Run) -> Found:
     if mdp.horizon is None or policy.n_times == 1:
-        return optimise(mdp, chain_of(bellman, policy), name, run, None)
+        return optimise(mdp, bellman.under(policy), name, run, None)
     plan = backward_induction(lambda time: bellman.restricted(policy.pairs(time)), mdp.horizon, mdp.horizon_values, run)
     return Found(plan.answer, plan.ranks, plan.next_values)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, peak, reduce_rows
-from mdpkit.model.graph import breadth_first, strong_components
+from mdpkit.model.graph import breadth_first, csgraph, strong_components
 from mdpkit.model.product import largest_row_sizes
 from mdpkit.solvers.bellman import PolicyOperator
 from mdpkit.solvers.elimination import Elimination, eliminate
@@ -18,6 +18,8 @@ ALWAYS_FACTORISED = 300
 """Up to this many states, even complete fill-in is cheap."""
 _BANDED_SWEEPS = 30.0
 _NARROW_BAND = 48
+_TINY = 30
+_SMALL_PART = 16
 _PIECE = 2**16
 KRYLOV_SWEEPS = 2_000
 """About what a Krylov solve costs, in sweeps, when the discount does not say that it costs less."""
@@ -93,10 +95,26 @@ def _factorised(matrix: Matrix, discount: float) -> Factors:
         return _banded(diagonal, rows, distances, onward, above, below)
     system = sparse.diags_array(diagonal, format="csr") - csr(onward, matrix.indices, matrix.indptr, len(diagonal))
     try:
-        factors = _linalg().splu(system.tocsc(), diag_pivot_thresh=0.0)
-    except RuntimeError:
+        return _inverted(system) if len(diagonal) <= _TINY else _sparse_lu(system)
+    except (RuntimeError, np.linalg.LinAlgError):
         return lambda b, _: np.full(len(b), np.nan)
-    return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
+
+
+def _inverted(system: Matrix) -> Factors:
+    """For a few states, importing the sparse solver would take longer than all the rest."""
+    inverse = np.linalg.inv(system.toarray().T)
+    return lambda b, transposed: inverse @ b if transposed else b @ inverse
+
+
+def _sparse_lu(system: Matrix) -> Factors:
+    parts = strong_components(system.indices, system.indptr)
+    if np.bincount(parts).max() > _SMALL_PART:
+        factors = _linalg().splu(system.tocsc(), diag_pivot_thresh=0.0)
+        return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
+    # In this order the system is almost triangular, which SuperLU's own ordering would spoil.
+    order = np.argsort(-parts, kind="stable")
+    factors, back = _linalg().splu(system[order][:, order].tocsc(), "NATURAL", 0.0, relax=1), np.argsort(order)
+    return lambda b, transposed: factors.solve(b[order], "T" if transposed else "N")[back]
 
 
 def is_banded(offsets: Array, matrix: Matrix) -> bool:
@@ -143,8 +161,10 @@ def factorisation_sweeps(policy: PolicyOperator) -> float:
 
 
 def _separator(matrix: Matrix) -> float:
-    """The widest breadth-first frontier of the largest strongly connected part, which elimination makes dense."""
-    parts = strong_components(matrix.indices, matrix.indptr)
+    """The widest breadth-first frontier of the largest connected part, which elimination makes dense."""
+    if np.bincount(strong_components(matrix.indices, matrix.indptr)).max() <= _SMALL_PART:
+        return 0.0
+    _, parts = csgraph().connected_components(matrix, connection="weak")
     members = np.flatnonzero(parts == np.bincount(parts).argmax())
     graph = matrix[members][:, members]
     graph = (graph + graph.T).tocsr()

@@ -103,7 +103,7 @@ def _with_margin(bellman: Bellman, estimate: _Estimate, floor: float, search: Me
 def _solved(problem: Bellman, slack: Array, search: Method, run: Run) -> Array | None:
     """Values whose residual is within `slack`, or else the last that the search came to."""
     watch, clock, found = Watch(problem), run.aside(), None
-    for iterate in itertools.takewhile(lambda _: not clock.why_stop(), search(problem, None, clock)):
+    for iterate in itertools.takewhile(lambda _: not clock.why_stop(), search(problem, problem.fixed, clock)):
         backup = iterate.backup
         if not np.isfinite(backup.size):
             return None

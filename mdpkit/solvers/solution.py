@@ -13,11 +13,9 @@ from mdpkit.model.criterion import CriterionName, Objective
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.states import Name
-from mdpkit.solvers.average import keeps_gain
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels.plain import Kernels
 from mdpkit.solvers.ties import tie_floor
-from mdpkit.solvers.visits import visits_of
 from mdpkit.text import counted
 
 
@@ -83,6 +81,8 @@ class Solution:
     @cached_property
     def visits(self) -> Array:
         """The policy's expected discounted visits to each state from the start; under `average`, its share of time."""
+        from mdpkit.solvers.visits import visits_of
+
         with np.errstate(all="ignore"):
             return visits_of(Bellman.of(self.mdp, Kernels()), self.policy)
 
@@ -93,6 +93,8 @@ class Solution:
         with np.errstate(all="ignore"):
             q = bellman.q(self.mdp.sign * self.next_values)
         if self.mdp.criterion.average:
+            from mdpkit.solvers.average import keeps_gain
+
             return np.where(keeps_gain(bellman, values, self.errors), q - values[bellman.owners], np.nan)
         return q
 

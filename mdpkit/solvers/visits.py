@@ -11,14 +11,9 @@ from mdpkit.solvers.linear import System
 from mdpkit.solvers.long_run import LongRun
 
 
-def chain_of(bellman: Bellman, policy: Policy) -> Bellman:
-    """The problem in which each state has one row, the policy's at time 0."""
-    return bellman.restricted(policy.pairs()) if policy.weights is None else bellman.mixed(policy.weights)
-
-
 def visits_of(bellman: Bellman, policy: Policy) -> Array:
     """From the start: the long-run shares under `average`, and otherwise the expected discounted visits."""
-    mdp, chain = policy.mdp, chain_of(bellman, policy)
+    mdp, chain = policy.mdp, bellman.under(policy)
     start, pairs = mdp.start, np.where(chain.live, chain.offsets[:-1], -1)
     if mdp.criterion.average:
         return LongRun(chain.flattened(), pairs).shares(start)

@@ -1,11 +1,12 @@
 """Reading TOML and JSON text into plain data."""
 
+import gc
 import json
 import os.path
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,18 @@ from mdpkit.spec.source import Source
 from mdpkit.text import nearest, quote
 
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Reading makes millions of small objects and no cycles, and the collector would take as long as the work."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _name(path: str | Path) -> str:
@@ -71,6 +84,7 @@ def found_path(spec: str) -> Path:
     raise mistake(f"there is no file {spec!r}, and no bundled spec of that name", remedy=remedy)
 
 
+@without_collection()
 def parse(source: Source, limits: Limits) -> dict[str, Any]:
     try:
         data = _parse_json(source.text) if source.format == "json" else tomli.loads(source.text)

@@ -1,5 +1,6 @@
 """The keys of a spec and their types. What the values mean together is checked by the compiler."""
 
+from functools import cache
 from typing import Annotated, Any, Union
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema, Tag
@@ -20,10 +21,15 @@ def _one_of(expected: str, *types: Any) -> GetPydanticSchema:
 def _by_shape(expected: str, **shapes: Any) -> Discriminator:
     """Choose a union's member by the Python type of the input, so that errors come from that one alone."""
 
-    def tag(value: Any) -> str | None:
-        return next((f"<{name}>" for name, shape in shapes.items() if isinstance(value, shape)), None)
+    @cache
+    def tag(kind: type) -> str | None:
+        return next((f"<{name}>" for name, shape in shapes.items() if issubclass(kind, shape)), None)
 
-    return Discriminator(tag, custom_error_type="expected", custom_error_message=expected)
+    return Discriminator(
+        lambda value: tag(type(value)),  # type: ignore[arg-type]
+        custom_error_type="expected",
+        custom_error_message=expected,
+    )
 
 
 Name = Annotated[str | int, _one_of("a name (text or an integer)", str, int)]
