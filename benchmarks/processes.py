@@ -83,5 +83,5 @@ def memory() -> None:
 def growth() -> None:
     header("model", "compile time", "time per backup", "peak memory")
     for name, sizes in (("grid", (500, 1581)), ("chain", (10**6, 10**7))):
-        small, large = (np.min([_measured(name, n=n) for _ in range(3)], axis=0) for n in sizes)
+        small, large = (np.min([_measured(name, n=n) for _ in range(2)], axis=0) for n in sizes)
         row(f"{name}, n = {sizes[0]:,} to {sizes[1]:,}", *(float(large[k] / small[k]) for k in (0, 2, 4)))

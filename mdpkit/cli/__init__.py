@@ -16,7 +16,7 @@ def main() -> None:
         # Imports make many objects and no garbage, and the collector would look at them again and again.
         gc.disable()
         from mdpkit.cli.commands import app
-        from mdpkit.errors import SpecError
+        from mdpkit.errors import ConvergenceError, SpecError
 
         gc.freeze()
         gc.enable()
@@ -24,12 +24,16 @@ def main() -> None:
             app()
         except SpecError as error:
             _fail(str(error), BAD_INPUT)
+        except ConvergenceError as error:
+            _fail(f"Stopped: {error}.", NOT_CONVERGED)
         except SystemExit as done:
             if done.code == INTERRUPTED:
                 raise KeyboardInterrupt from None
             raise
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr, flush=True)
+        for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+            child.terminate()
         # The work may be deep in compiled code on its own thread, which an orderly exit could trip over.
         os._exit(INTERRUPTED)
     except BrokenPipeError:

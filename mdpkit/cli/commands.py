@@ -1,30 +1,38 @@
-"""The commands."""
+"""The app, and the commands that solve, check and convert."""
 
 import json
 import logging
-import os.path
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
 
 from mdpkit import __version__
-from mdpkit.cli import NOT_CONVERGED
-from mdpkit.cli.options import ModelOptions, ResultOptions, SolverOptions, option, with_groups
-from mdpkit.cli.output import Format, Output, say
+from mdpkit.cli import NOT_CONVERGED, drawing, sampling, sweeping
+from mdpkit.cli.options import (
+    ModelOptions,
+    PlotPath,
+    PolicyName,
+    ResultOptions,
+    SolveMethod,
+    SolverOptions,
+    option,
+    policy_named,
+    with_groups,
+)
+from mdpkit.cli.output import Format, Output, check_target, say
 from mdpkit.cli.progress import Activity, attended
 from mdpkit.errors import ConvergenceError, SpecError, mistake
 from mdpkit.limits import DEFAULT_LIMITS
-from mdpkit.model.mdp import MDP
 from mdpkit.report.files import as_json, write_csv, write_json, write_rows
 from mdpkit.report.records import Report
 from mdpkit.report.tables import write_grid, write_table
 from mdpkit.solvers import entry
 from mdpkit.solvers.criteria import EVALUATE_METHODS
-from mdpkit.solvers.run import log
+from mdpkit.solvers.run import Progress, log
 from mdpkit.solvers.solution import Solution
 from mdpkit.spec.bundled import bundled_specs
 from mdpkit.spec.read import parse, read_source
@@ -59,21 +67,32 @@ def _top(
 def solve(
     *,
     model: ModelOptions,
-    method: Annotated[str, option("Solver", ", ".join(entry.SOLVE_METHOD_NAMES) + ".", metavar="NAME")] = "auto",
+    method: SolveMethod = "auto",
     solver: SolverOptions,
     result: ResultOptions,
+    plot: PlotPath = None,
     output: Output,
 ) -> None:
     """Find the optimal values and policy."""
 
     def work(activity: Activity) -> tuple[Report, str | None]:
-        mdp = model.load()
+        mdp, bounds, show = model.load(), [], activity.stage("solving")
+
+        def note(progress: Progress) -> None:
+            bounds.append(progress.error_bound)
+            if show is not None:
+                show(progress)
+
         solution, failure = _attempt(
-            lambda: entry.solve(mdp, method, progress=activity.stage("solving"), **asdict(solver))
+            lambda: entry.solve(mdp, method, progress=note if plot else show, **asdict(solver))
         )
+        if plot is not None:
+            from mdpkit.pictures import canvas, curves
+
+            canvas.save(curves.plot_bounds(bounds, solution, canvas.panels(1, mdp.name)[0]), plot)
         return Report(solution, result.q), failure
 
-    _report(work, result, output.checked(model.spec))
+    _report(work, result, output.checked(model.spec, picture=plot))
 
 
 @app.command()
@@ -81,10 +100,7 @@ def solve(
 def evaluate(
     *,
     model: ModelOptions,
-    policy: Annotated[
-        str | None,
-        typer.Option(help="optimal, uniform, one of the spec's policies, or a file that solve wrote.", metavar="NAME"),
-    ] = None,
+    policy: PolicyName = None,
     method: Annotated[str, option("Solver", ", ".join(EVALUATE_METHODS) + ".", metavar="NAME")] = "auto",
     solver: SolverOptions,
     result: ResultOptions,
@@ -100,7 +116,7 @@ def evaluate(
             return entry.solve(mdp, progress=activity.stage("solving"), **settings)
 
         optimum, failure = _attempt(optimise) if policy == "optimal" and policy not in mdp.policies else (None, None)
-        followed = optimum or _policy(mdp, policy)
+        followed = optimum or policy_named(mdp, policy)
         solution, missed = _attempt(
             lambda: entry.evaluate(mdp, followed, method, progress=activity.stage("evaluating"), **asdict(solver))
         )
@@ -112,17 +128,6 @@ def evaluate(
         return Report(solution, result.q, None if failure else optimum), failure or missed
 
     _report(work, result, output.checked(model.spec, policy))
-
-
-def _policy(mdp: MDP, name: str | None) -> Any:
-    if name in (None, "uniform", *mdp.policies):
-        return name
-    assert name is not None
-    if os.path.exists(name) or Path(name).suffix.lower() in (".json", ".csv"):  # noqa: PTH110 (never raises)
-        from mdpkit.report.policy_file import read_policy
-
-        return read_policy(Path(name), mdp)
-    return name
 
 
 def _attempt(work: Callable[[], Solution]) -> tuple[Solution, str | None]:
@@ -164,6 +169,26 @@ def check(*, model: ModelOptions, output: Output) -> None:
             out.write(as_json(facts) + "\n")
         else:
             write_rows([list(facts), list(facts.values())], out)
+
+
+for _command in (sampling.simulate, sampling.learn, drawing.graph, drawing.plot, sweeping.sweep, sampling.estimate):
+    app.command()(_command)
+
+
+@app.command()
+@with_groups
+def convert(
+    *,
+    model: ModelOptions,
+    path: Annotated[Path, typer.Argument(metavar="OUT", help="Ending in .toml, .json, .csv, .npz or .prism.")],
+) -> None:
+    """Write a model in another format, and say what that cannot hold."""
+    from mdpkit.interop.convert import convert as write
+
+    blueprint = model.blueprint()
+    check_target(path, model.spec, blueprint.companion.name if blueprint.companion else None)
+    for note in attended(lambda _: write(blueprint, model.overrides(), path)):
+        say(note)
 
 
 @app.command()

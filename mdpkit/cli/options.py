@@ -1,9 +1,11 @@
 """The groups of options that several commands share."""
 
 import inspect
+import os.path
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import tomli
@@ -13,6 +15,7 @@ from mdpkit.errors import mistake
 from mdpkit.limits import Limits
 from mdpkit.loading import Blueprint, blueprint_of
 from mdpkit.model.mdp import MDP
+from mdpkit.solvers.entry import SOLVE_METHOD_NAMES
 from mdpkit.solvers.run import DEFAULT_TOLERANCE
 from mdpkit.spec.overrides import Overrides
 from mdpkit.text import quote
@@ -95,17 +98,33 @@ def literal(written: str) -> Any:
     return parsed["value"] if is_literal else written
 
 
+SolveMethod = Annotated[str, option("Solver", ", ".join(SOLVE_METHOD_NAMES) + ".", metavar="NAME")]
+Tolerance = Annotated[float, option("Solver", "The error allowed, relative to each value above 1.")]
+MaxIterations = Annotated[int | None, option("Solver", "Stop with exit status 3 after this many.", metavar="N")]
+TimeLimit = Annotated[float | None, option("Solver", "Stop with exit status 3 after this long.", metavar="SECONDS")]
+PlotPath = Annotated[Path | None, option("Output", "Also draw the curves, as .png, .svg or .pdf.", metavar="FILE")]
+PolicyName = Annotated[
+    str | None,
+    typer.Option(help="optimal, uniform, one of the spec's policies, or a file from solve or learn.", metavar="NAME"),
+]
+
+
+def policy_named(mdp: MDP, name: str | None) -> Any:
+    """What `evaluate` takes."""
+    if name is None or name in ("optimal", "uniform", *mdp.policies):
+        return name
+    if os.path.exists(name) or Path(name).suffix.lower() in (".json", ".csv"):  # noqa: PTH110 (never raises)
+        from mdpkit.report.policy_file import read_policy
+
+        return read_policy(Path(name), mdp)
+    return name
+
+
 @dataclass(frozen=True)
 class SolverOptions:
-    tolerance: Annotated[float, option("Solver", "The error allowed, relative to each value above 1.")] = (
-        DEFAULT_TOLERANCE
-    )
-    max_iterations: Annotated[int | None, option("Solver", "Stop with exit status 3 after this many.", metavar="N")] = (
-        None
-    )
-    time_limit: Annotated[
-        float | None, option("Solver", "Stop with exit status 3 after this long.", metavar="SECONDS")
-    ] = None
+    tolerance: Tolerance = DEFAULT_TOLERANCE
+    max_iterations: MaxIterations = None
+    time_limit: TimeLimit = None
     threads: Annotated[
         int | None, option("Solver", "Threads for large models. By default, one a core.", metavar="N")
     ] = None

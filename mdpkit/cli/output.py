@@ -29,6 +29,13 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def check_target(path: Path, *inputs: str | None) -> None:
+    if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112 (never raises, unlike pathlib)
+        raise mistake(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "its folder does not exist"))
+    if any(each and os.path.realpath(each) == os.path.realpath(path) for each in inputs):
+        raise mistake(f"this would overwrite the input {path}", remedy="Choose another name.")
+
+
 @dataclass(frozen=True)
 class Output:
     format: Annotated[Format | None, option("Output", "By default a table, or what -o's extension says.")] = None
@@ -37,17 +44,17 @@ class Output:
         option("Output", "Write the whole result to a .json, .csv or .txt file.", "--output", "-o", metavar="FILE"),
     ] = None
 
-    def checked(self, *inputs: str | None) -> Self:
+    def checked(self, *inputs: str | None, picture: Path | None = None) -> Self:
         """With the format settled, and with whatever would fail after the work refused before it."""
+        if picture is not None:
+            from mdpkit.pictures.canvas import check_name
+
+            check_target(picture, *inputs)
+            check_name(picture)
         path = self.path
         if path is None or str(path) == "-":
             return replace(self, format=self.format or Format.TABLE, path=None)
-        if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112 (never raises, unlike pathlib)
-            raise mistake(
-                f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "its folder does not exist")
-            )
-        if any(each and os.path.realpath(each) == os.path.realpath(path) for each in inputs):
-            raise mistake(f"-o would overwrite the input {path}", remedy="Choose another name.")
+        check_target(path, *inputs)
         implied = _BY_SUFFIX.get(path.suffix.lower())
         if self.format is None and implied is None:
             raise mistake(f"the name {path} gives no format", remedy="End it in .json, .csv or .txt, or give --format.")

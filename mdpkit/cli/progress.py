@@ -29,6 +29,15 @@ class Activity:
         self.text = name
         return update if sys.stderr.isatty() else None
 
+    def share(self, name: str) -> Callable[[float], None]:
+        """Begin a stage whose callback gets the share that is done."""
+
+        def update(done: float) -> None:
+            self.text = f"{name}: {done:.0%}"
+
+        self.text = name
+        return update
+
 
 def attended(work: Callable[[Activity], T]) -> T:
     activity, results, errors = Activity(), [], []

@@ -1,12 +1,10 @@
 """Writing a model in another format, and saying what that format cannot hold."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli_w
 
 from mdpkit.arrays import Array, owners_of
 from mdpkit.errors import mistake
@@ -17,31 +15,14 @@ from mdpkit.model.outcomes import Stage, outcomes_of
 from mdpkit.model.states import state_label
 from mdpkit.prism.export import Export
 from mdpkit.report.files import replacing, write_rows
+from mdpkit.report.specs import SPEC_SUFFIXES, write_spec
 from mdpkit.spec.overrides import Overrides
-from mdpkit.text import listing, printable, quote
+from mdpkit.spec.rows import COLUMNS, Columns, sheet_of
+from mdpkit.text import listing, quote
 
-SPEC_SUFFIXES = (".toml", ".json")
 SUFFIXES = (*SPEC_SUFFIXES, ".csv", ".npz", *PRISM_SUFFIXES[:3])
 _MOST_OUTCOMES = 5_000_000
 _END = "(end)"
-
-
-def write_spec(data: dict[str, Any], path: Path, comments: list[str] | None = None) -> None:
-    with replacing(path) as out:
-        if path.suffix.lower() == ".json":
-            out.write(json.dumps(data, indent=2, ensure_ascii=False) + "\n")
-        else:
-            out.write(as_toml(data, comments or []))
-
-
-def as_toml(data: dict[str, Any], comments: list[str]) -> str:
-    return "".join(f"# {printable(comment)}\n" for comment in comments) + tomli_w.dumps(_without_nulls(data), indent=2)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def convert(blueprint: Blueprint, overrides: Overrides, path: Path) -> list[str]:
@@ -86,8 +67,6 @@ def convert(blueprint: Blueprint, overrides: Overrides, path: Path) -> list[str]
 
 
 def _written_rows(blueprint: Blueprint) -> list[dict[str, Any]]:
-    from mdpkit.spec.rows import COLUMNS, Columns, sheet_of
-
     assert blueprint.companion is not None
     columns = vars(Columns.of_sheet(sheet_of(blueprint.companion))).values()
     return [
@@ -119,7 +98,7 @@ def _listed(mdp: MDP, outcomes: Stage) -> dict[str, Any]:
         return {str(names[state]): float(values[state]) for state in np.flatnonzero(values)} or None
 
     keys = ("from", "action", "to", "probability", mdp.objective)
-    data = {
+    return {
         "name": mdp.name,
         "description": mdp.description,
         **({"average": True} if criterion.average else {"discount": criterion.discount, "horizon": criterion.horizon}),
@@ -131,8 +110,6 @@ def _listed(mdp: MDP, outcomes: Stage) -> dict[str, Any]:
         "horizon_value": by_state(mdp.sign * mdp.horizon_values * ~mdp.terminal),
         "transitions": [dict(zip(keys, row, strict=True)) for row in _rows(mdp, outcomes, names)],
     }
-    listed: dict[str, Any] = _without_nulls(data)
-    return listed
 
 
 def _csv_rows(mdp: MDP, outcomes: Stage) -> Iterator[list[Any]]:

@@ -138,3 +138,11 @@ def from_registry(name: str, overrides: Overrides, limits: Limits) -> MDP:
             env, discount=discount, horizon=criterion.horizon, average=criterion.average, limits=limits
         )
     return replace(mdp, criterion=criterion)
+
+
+def to_gymnasium(mdp: MDP, *, max_steps: int | None = None) -> Any:
+    """The model as an environment. `info["action_mask"]` gives the legal actions, and any other is an error."""
+    extra("gymnasium", "to_gymnasium")
+    from mdpkit.interop.model_env import ModelEnv
+
+    return ModelEnv(mdp, max_steps)

@@ -9,12 +9,15 @@ import numpy as np
 from mdpkit.errors import mistake
 from mdpkit.text import quote
 
+_KINDS = ("Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
+
 
 class Numbering(Sequence[Any]):
     """The members of a space in order: integers for `Discrete`, and tuples for spaces of several parts."""
 
     def __init__(self, space: Any) -> None:
-        self._kind, self._space = type(space).__name__, space
+        self._space = space
+        self._kind = next((kind.__name__ for kind in type(space).__mro__ if kind.__name__ in _KINDS), "")
         self._parts: list[range | Numbering] = []
         if self._kind == "Discrete":
             self._parts = [range(int(space.start), int(space.start + space.n))]

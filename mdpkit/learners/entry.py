@@ -21,7 +21,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.solvers.entry import checked_method
 from mdpkit.solvers.kernels.workers import available_cores
 
-_EPISODES, _RECORDED_EPISODES = 10_000, 100
+_EPISODES, _SLOW_EPISODES, _RECORDED_EPISODES = 30_000, 3_000, 100
 _MOST_CHECKPOINTS = 50
 _SCORED_PAIRS = 500_000
 """Larger models are scored less often, so that scoring does not outweigh learning."""
@@ -67,7 +67,8 @@ def learn(
     names = dict.fromkeys(("step_size", "initial_q", *(name for own in OPTIONS.values() for name in own)))
     options = {name: given[name] for name in names if given[name] is not None}
     setting, runs, seed = _setting(model, discount), whole(runs, "runs"), seed_of(seed)
-    episodes = whole((_RECORDED_EPISODES if record else _EPISODES) if episodes is None else episodes, "episodes")
+    usual = _RECORDED_EPISODES if record else _EPISODES if setting.is_compiled else _SLOW_EPISODES
+    episodes = whole(usual if episodes is None else episodes, "episodes")
     task = setting.task(episodes, None if max_steps is None else whole(max_steps, "max_steps"))
     limits = setting.mdp.limits if setting.mdp else DEFAULT_LIMITS
     for size, what in ((runs * episodes, "episodes in all"), (task.most_steps, "steps in an episode")):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.arrays import Array
+from mdpkit.displayed import Displayed
 from mdpkit.errors import mistake
 from mdpkit.learners import statistics
 from mdpkit.learners.recording import Record
@@ -36,7 +37,7 @@ class History:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learning:
+class Learning(Displayed):
     """The tables and the policy are those of the first run. Values are costs if the objective is cost."""
 
     method: str

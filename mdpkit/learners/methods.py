@@ -38,7 +38,7 @@ OPTIONS = {
 """Besides `step_size` and `initial_q`, which all take."""
 FOR_AVERAGE = ("sarsa", "q-learning")
 
-_STEP_SIZE, _EPSILON, _ACTOR_STEP_SIZE = "20/n", "0.5:0.05", 0.02
+_STEP_SIZE, _EPSILON, _ACTOR_STEP_SIZE = "8/n", "0.5:0.05", 0.02
 _DECAY, _PLANNING_STEPS = 0.8, 10
 _CHOICES = {"trace": ("accumulating", "replacing"), "updates": ("online", "offline"), "visits": ("every", "first")}
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpkit.arrays import Array
+from mdpkit.displayed import Displayed
 from mdpkit.errors import ConvergenceError, SpecError
 from mdpkit.jit import with_methods
 from mdpkit.learners import statistics
@@ -57,7 +58,7 @@ class _Recorder(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Displayed):
     """Returns are discounted, and are costs if the objective is cost. Under `average` they are per step."""
 
     policy: Policy

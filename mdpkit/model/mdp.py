@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdpkit.arrays import Array, Matrix, owners_of, positions_in
+from mdpkit.displayed import Displayed
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.criterion import Criterion, Objective
 from mdpkit.model.outcomes import Stage
@@ -24,7 +25,7 @@ ONLY_ACTION = "step"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
+class MDP(Displayed):
     """One row per legal (state, action) pair, sorted by state and then by action.
 
     Make one with `load`, `from_spec`, `from_arrays` or `from_pairs`. Every number here is a reward:

@@ -36,7 +36,7 @@ def policy_from_table(mdp: MDP, entries: Iterable[tuple[Any, Any]], site: Site =
             problems.add(error.problems[0].message, _entry(site, state).key, error.problems[0].remedy)
             continue
         for name, chance in choice.items() if isinstance(choice, Mapping) else [(choice, 1.0)]:
-            if name is not None and chance != 0:
+            if name is not None and chance != 0 and not mdp.terminal[index]:
                 states.append(index)
                 names.append(name)
                 chances.append(float(chance) if isinstance(chance, Real) else np.nan)

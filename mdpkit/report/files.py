@@ -6,8 +6,9 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,10 +18,12 @@ from mdpkit.report.records import Report
 from mdpkit.spec.sheets import FORMULA
 from mdpkit.text import spell
 
-_RESULT_COLUMNS = frozenset(["value", "action", "ties", "optimal_value", "gap", "bias", "visits", "share"])
+_RESULT_COLUMNS = frozenset(
+    ["value", "action", "ties", "optimal_value", "gap", "bias", "visits", "share", "exact_value"]
+)
 _NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=list).encode
 # JSON leaves these control characters as they are, and some terminals obey them.
 _CONTROLS = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
 
@@ -31,17 +34,18 @@ def as_json(value: Any) -> str:
 
 
 def write_json(report: Report, out: TextIO) -> None:
-    """One line for each state, written as it is made."""
+    history = {"history": report.history()} if report.solution.history else {}
+    write_data(report.summary() | {"states": report.states()} | history, out)
 
-    def write_list(key: str, records: Iterable[Any]) -> None:
-        out.write(f',\n  "{key}": [')
-        out.writelines(f"{',' * bool(k)}\n    {as_json(record)}" for k, record in enumerate(records))
-        out.write("\n  ]")
 
-    out.write("{\n" + ",\n".join(f'  "{key}": {as_json(value)}' for key, value in report.summary().items()))
-    write_list("states", report.states())
-    if report.solution.history:
-        write_list("history", report.history())
+def write_data(data: Mapping[str, Any], out: TextIO) -> None:
+    """A JSON object. An iterator in it becomes a list with a line for each item, written as it is made."""
+    for position, (key, value) in enumerate(data.items()):
+        out.write(f"{',' if position else '{'}\n  {as_json(key)}: ")
+        if isinstance(value, Iterator):
+            out.write("[")
+            out.writelines(f"{',' * bool(k)}\n    {as_json(record)}" for k, record in enumerate(value))
+        out.write("\n  ]" if isinstance(value, Iterator) else as_json(value))
     out.write("\n}\n")
 
 
@@ -61,21 +65,32 @@ def write_rows(rows: Iterable[Sequence[Any]], out: TextIO) -> None:
 
 
 def write_csv(report: Report, out: TextIO) -> None:
-    write_rows(_csv_rows(report), out)
+    history = list(report.history())
+
+    def with_history(index: int, record: dict[str, Any]) -> dict[str, Any]:
+        for count, iteration in enumerate(history, 1):
+            record |= {f"value[{count}]": iteration["values"][index], f"action[{count}]": iteration["policy"][index]}
+        return record
+
+    write_rows(flat_rows(report.solution.mdp, starmap(with_history, enumerate(report.states()))), out)
 
 
-def _csv_rows(report: Report) -> Iterator[list[Any]]:
-    mdp, history = report.solution.mdp, list(report.history())
-    for index, record in enumerate(report.states()):
+def flat_records(mdp: MDP, records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """With a key for each variable, time and action."""
+    columns = state_columns(mdp)
+    for record in records:
         state, schedule, q = record.pop("state"), record.pop("schedule", []), record.pop("q", None)
         record |= {f"schedule[{time}]": action for time, action in enumerate(schedule)}
         if q is not None and mdp.has_actions:
             record |= {f"q[{action}]": q.get(action) for action in mdp.actions}
-        for count, iteration in enumerate(history, 1):
-            record |= {f"value[{count}]": iteration["values"][index], f"action[{count}]": iteration["policy"][index]}
+        yield dict(zip(columns, state.values() if isinstance(state, dict) else [state], strict=True)) | record
+
+
+def flat_rows(mdp: MDP, records: Iterable[dict[str, Any]]) -> Iterator[list[Any]]:
+    for index, record in enumerate(flat_records(mdp, records)):
         if not index:
-            yield [*state_columns(mdp), *record]
-        yield [*(state.values() if isinstance(state, dict) else [state]), *record.values()]
+            yield list(record)
+        yield list(record.values())
 
 
 @contextmanager

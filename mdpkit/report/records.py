@@ -16,8 +16,10 @@ _BATCH_CELLS = 2**16
 
 
 def number(value: float | None) -> float | str | None:
-    """A float as JSON can hold it."""
-    return value if value is None or math.isfinite(value) else str(value)
+    """A float as JSON can hold it. NaN stands for what is unknown."""
+    if value is None or math.isnan(value):
+        return None
+    return float(value) if math.isfinite(value) else str(value)
 
 
 def numbers(values: Array) -> list[Any]:
@@ -37,6 +39,26 @@ def actions_at(policy: Policy, indices: Array, times: slice = slice(0, 1)) -> li
     chosen[is_live] = mdp.pair_actions[pairs[is_live]]
     listed: list[list[Any]] = names[chosen].tolist()
     return listed
+
+
+def state_records(
+    policy: Policy, values: Array, figures: dict[str, Array], most: int | None
+) -> Iterator[dict[str, Any]]:
+    """Each state's value and action, its other figures, and under a horizon its schedule."""
+    mdp = policy.mdp
+    count, batch = mdp.n_states if most is None else min(most, mdp.n_states), 1 + _BATCH_CELLS // (mdp.horizon or 1)
+    for start in range(0, count, batch):
+        indices = np.arange(start, min(count, start + batch))
+        schedules = actions_at(policy, indices, slice(None))
+        columns = {
+            "state": mdp.states.at(indices),
+            "value": numbers(values[indices]),
+            "action": [schedule[0] for schedule in schedules],
+            **{key: numbers(each[indices]) for key, each in figures.items()},
+        }
+        if mdp.horizon is not None:
+            columns["schedule"] = [x if len(x) > 1 else x * mdp.horizon for x in schedules]
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -81,7 +103,6 @@ class Report:
 
     def states(self, most: int | None = None) -> Iterator[dict[str, Any]]:
         solution, mdp = self.solution, self.solution.mdp
-        count = mdp.n_states if most is None else min(most, mdp.n_states)
         by_state: dict[str, Array] = {}
         if solution.bias is not None:
             by_state["bias"] = solution.bias
@@ -91,23 +112,12 @@ class Report:
             by_state |= {"optimal_value": self.optimum.values, "gap": self.gaps()}
         has_ties = np.zeros(mdp.n_states, bool)
         has_ties[mdp.pair_states[solution.tied]] = True
-        batch = 1 + _BATCH_CELLS // (mdp.horizon or 1)
-        for start in range(0, count, batch):
-            indices = np.arange(start, min(count, start + batch))
-            schedules = actions_at(solution.policy, indices, slice(None))
-            columns = {
-                "state": mdp.states.at(indices),
-                "value": numbers(solution.values[indices]),
-                "action": [schedule[0] for schedule in schedules],
-                **{key: numbers(values[indices]) for key, values in by_state.items()},
-            }
-            if mdp.horizon is not None:
-                columns["schedule"] = [x if len(x) > 1 else x * mdp.horizon for x in schedules]
+        for index, record in enumerate(state_records(solution.policy, solution.values, by_state, most)):
             if solution.is_optimal:
-                columns["ties"] = [solution.ties_at(k) if has_ties[k] else [] for k in indices.tolist()]
+                record["ties"] = solution.ties_at(index) if has_ties[index] else []
             if self.with_q:
-                columns["q"] = [{a: number(q) for a, q in solution.q_at(k).items()} for k in indices.tolist()]
-            yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+                record["q"] = {action: number(q) for action, q in solution.q_at(index).items()}
+            yield record
 
     def history(self, most: int | None = None) -> Iterator[dict[str, Any]]:
         """Each iteration, with lists in the order of the states."""

@@ -39,7 +39,7 @@ def bound(error: float) -> str:
     return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(float(error)))):.2g}"
 
 
-def write_grid(rows: Iterable[Sequence[str]], out: TextIO) -> None:
+def write_grid(rows: Iterable[Sequence[str]], out: TextIO, gap: str = "  ") -> None:
     """Aligned columns. Nothing is wrapped or cut, and no text is read as markup."""
     grid = [[text if isinstance(text, Figure) else printable(text) for text in row] for row in rows]
     columns = list(zip(*grid, strict=True))
@@ -48,7 +48,25 @@ def write_grid(rows: Iterable[Sequence[str]], out: TextIO) -> None:
     for row in grid:
         pads = (" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True))
         cells = (pad + text if right else text + pad for text, pad, right in zip(row, pads, is_numeric, strict=True))
-        out.write("  ".join(cells).rstrip() + "\n")
+        out.write(gap.join(cells).rstrip() + "\n")
+
+
+def write_cells(rows: Sequence[Sequence[tuple[str, str]]], out: TextIO, total: int = 0) -> None:
+    """Rows of cells that each carry their heading, out of `total` rows. A column with nothing in it is left out."""
+    if rows:
+        shown = [k for k in range(len(rows[0])) if any(row[k][1] for row in rows)]
+        write_grid([[rows[0][k][0] for k in shown], *([row[k][1] for k in shown] for row in rows)], out)
+    if len(rows) < total:
+        out.write(f"... and {total - len(rows):,} more. Use --rows N, --format csv or -o FILE to see them.\n")
+
+
+def shown_count(mdp: MDP, most: int | None) -> int:
+    return (mdp.n_states if mdp.n_states <= _SHOWN_WHOLE else _SHOWN_FIRST) if most is None else most
+
+
+def state_cells(state: Any) -> list[tuple[str, str]]:
+    parts = state if isinstance(state, dict) else {"state": str(state)}
+    return [(name, Figure(x) if type(x) in (int, float) else spell(x)) for name, x in parts.items()]
 
 
 def title(mdp: MDP) -> str:
@@ -59,8 +77,7 @@ def title(mdp: MDP) -> str:
 def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
     """A summary, and the first `most` states: by default all of a short table, and the start of a long one."""
     solution, mdp = report.solution, report.solution.mdp
-    if most is None:
-        most = mdp.n_states if mdp.n_states <= _SHOWN_WHOLE else _SHOWN_FIRST
+    most = shown_count(mdp, most)
     out.write(title(mdp) + "\n")
     status = "" if solution.converged else "NOT CONVERGED: "
     work = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
@@ -76,12 +93,12 @@ def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
         if report.optimum is not None:
             start += f" (optimal: {figure(report.optimum.initial_value, report.optimum.error_bound)})"
         out.write(start + "\n")
-    if rows := [_cells(report, index, record) for index, record in enumerate(report.states(most))]:
-        shown = [k for k in range(len(rows[0])) if any(row[k][1] for row in rows)]
-        out.write("\n")
-        write_grid([[rows[0][k][0] for k in shown], *([row[k][1] for k in shown] for row in rows)], out)
-    if most < mdp.n_states:
-        out.write(f"... and {mdp.n_states - most:,} more. Use --rows N, --format csv or -o FILE to see them.\n")
+    out.write("\n")
+    if solution.is_optimal and len(mdp.states.variables) == 2 and most:
+        from mdpkit.report.maps import write_map
+
+        write_map(solution.policy, out)
+    write_cells([_cells(report, index, record) for index, record in enumerate(report.states(most))], out, mdp.n_states)
     if solution.history:
         out.write("\n")
         write_grid(_history_rows(report, mdp.n_states if most > _SHOWN_WHOLE else _HISTORY_STATES), out)
@@ -89,9 +106,7 @@ def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
 
 def _cells(report: Report, index: int, record: dict[str, Any]) -> list[tuple[str, str]]:
     """One state's cells, each under its heading."""
-    mdp, error, state = report.solution.mdp, float(report.solution.errors[index]), record["state"]
-    parts = state if isinstance(state, dict) else {"state": str(state)}
-    cells = [(name, Figure(x) if type(x) in (int, float) else spell(x)) for name, x in parts.items()]
+    mdp, error, cells = report.solution.mdp, float(report.solution.errors[index]), state_cells(record["state"])
     cells.append(("gain" if mdp.criterion.average else "value", figure(record["value"], error)))
     if "bias" in record:
         cells.append(("bias", figure(record["bias"], max(error, float(report.solution.next_errors[index])))))
@@ -99,7 +114,7 @@ def _cells(report: Report, index: int, record: dict[str, Any]) -> list[tuple[str
         best_error = float(report.optimum.errors[index])
         cells.append(("optimal", figure(record["optimal_value"], best_error)))
         cells.append(("gap", figure(record["gap"], error + best_error)))
-    cells.append(("action", "(terminal)" if mdp.terminal[index] else _choice(record["action"])))
+    cells.append(("action", "(terminal)" if mdp.terminal[index] else choice(record["action"])))
     cells += [(key, Figure(f"{float(record[key]):.6g}")) for key in ("visits", "share") if key in record]
     cells.append(("ties", listing(record.get("ties", ()), 4)))
     is_timed = report.solution.policy.n_times > 1 and record["action"] is not None
@@ -111,7 +126,7 @@ def _cells(report: Report, index: int, record: dict[str, Any]) -> list[tuple[str
     return cells
 
 
-def _choice(action: Any) -> str:
+def choice(action: Any) -> str:
     if isinstance(action, dict):
         return listing((f"{name} {chance:.3g}" for name, chance in action.items()), 4)
     return "" if action is None else str(action)
@@ -127,7 +142,7 @@ def _history_rows(report: Report, most: int) -> Iterable[list[str]]:
     yield ["iteration", "bound", *(shorten(mdp.states.label(k), 30) for k in range(min(most, mdp.n_states)))]
     for record in report.history(most):
         cells = (
-            f"{figure(value)} {_choice(action)}"
+            f"{figure(value)} {choice(action)}"
             for value, action in zip(record["values"], record["policy"], strict=True)
         )
         yield [Figure(record["iteration"]), Figure(bound(record["error_bound"])), *cells]

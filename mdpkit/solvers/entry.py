@@ -47,7 +47,8 @@ def solve(
     `start` is a guess of the values, `time_limit` is in seconds, and `history` keeps every iteration.
     Raises `ConvergenceError`, with the best result so far, if the tolerance is not reached.
     """
-    run = _checked_run(mdp, tolerance, max_iterations, time_limit, progress, history, threads)
+    check_model(mdp)
+    run = checked_run(tolerance, max_iterations, time_limit, progress, history, threads)
     name = checked_method(method, SOLVE_METHOD_NAMES)
     allowed = ["auto", BACKWARD_INDUCTION] if mdp.horizon is not None else list(SOLVE_METHODS)
     if name not in allowed:
@@ -83,7 +84,8 @@ def evaluate(
     function from state to action, or to a dict of probabilities; an array with an action for each state; or an
     array of probabilities by state and action. A model without choices needs none.
     """
-    run = _checked_run(mdp, tolerance, max_iterations, time_limit, progress, history, threads)
+    check_model(mdp)
+    run = checked_run(tolerance, max_iterations, time_limit, progress, history, threads)
     name = checked_method(method, list(EVALUATE_METHODS))
     followed = as_policy(mdp, policy, partial(solve, tolerance=tolerance, time_limit=time_limit, threads=threads))
     with _operator(mdp, threads) as bellman:
@@ -146,8 +148,7 @@ def checked_method(method: str, known: list[str]) -> str:
     return name
 
 
-def _checked_run(
-    mdp: MDP,
+def checked_run(
     tolerance: float,
     max_iterations: int | None,
     time_limit: float | None,
@@ -155,7 +156,6 @@ def _checked_run(
     history: bool,
     threads: int | None,
 ) -> Run:
-    check_model(mdp)
     problems = Problems()
     if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
         problems.add(f"the tolerance must be a positive number, not {quote(tolerance)}")

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from mdpkit.arrays import Array, peak
+from mdpkit.displayed import Displayed
 from mdpkit.model.criterion import CriterionName, Objective
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -29,7 +30,7 @@ class Iteration:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Displayed):
     """Values are in the order of `mdp.states`, and are costs if the model's objective is cost."""
 
     mdp: MDP

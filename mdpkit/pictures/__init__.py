@@ -1,0 +1,1 @@
+"""Graphs and plots. Only what needs matplotlib or Graphviz imports it."""

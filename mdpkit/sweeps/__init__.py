@@ -1,0 +1,1 @@
+"""Solving a model over a grid of parameters."""

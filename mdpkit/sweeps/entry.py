@@ -1,0 +1,174 @@
+"""`sweep`."""
+
+import itertools
+import math
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from pathlib import Path
+from typing import Any
+
+from mdpkit.errors import ROOT, mistake
+from mdpkit.limits import DEFAULT_LIMITS, Limits
+from mdpkit.loading import blueprint_of
+from mdpkit.solvers.entry import SOLVE_METHOD_NAMES, checked_method, checked_run
+from mdpkit.solvers.kernels.workers import available_cores
+from mdpkit.solvers.run import DEFAULT_TOLERANCE
+from mdpkit.spec.overrides import Overrides
+from mdpkit.spec.validate import plain
+from mdpkit.sweeps.journal import Journal
+from mdpkit.sweeps.points import CRITERIA, Job, Outcome, difference, solve_point
+from mdpkit.sweeps.table import COLUMNS, Sweep
+from mdpkit.text import quote, shorten
+
+MOST_POINTS = 1_000_000
+_WORTH_PROCESSES = 2.0
+"""The seconds of work that repay starting them."""
+
+Point = dict[str, Any]
+
+
+def sweep(
+    spec: Any,
+    vary: Mapping[str, Iterable[Any]],
+    executor: Executor | None = None,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    discount: float | str | None = None,
+    horizon: int | str | None = None,
+    average: bool | None = None,
+    property: str | None = None,
+    properties: str | os.PathLike[str] | None = None,
+    method: str = "auto",
+    tolerance: float = DEFAULT_TOLERANCE,
+    max_iterations: int | None = None,
+    time_limit: float | None = None,
+    workers: int | None = None,
+    journal: str | os.PathLike[str] | None = None,
+    progress: Callable[[float], object] | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Sweep:
+    """Solve a spec, given as for `load` or `from_spec`, for every combination of the values in `vary`.
+
+    Its names are parameters, `discount` or `horizon`. Without an executor it uses `workers` local processes, by
+    default one a core. `journal` is a file that keeps finished points, so that the same call resumes from it.
+    """
+    settings = {"method": method, "tolerance": tolerance, "max_iterations": max_iterations, "time_limit": time_limit}
+    job = Job(
+        blueprint_of(spec, limits, property, properties),
+        Overrides(parameters or {}, discount, horizon, average),
+        settings,
+    )
+    return run_sweep(job, vary, executor, workers, None if journal is None else Path(journal), progress)
+
+
+def run_sweep(
+    job: Job,
+    vary: Mapping[str, Iterable[Any]],
+    executor: Executor | None,
+    workers: int | None,
+    journal_path: Path | None,
+    progress: Callable[[float], object] | None,
+) -> Sweep:
+    checked_method(job.settings["method"], SOLVE_METHOD_NAMES)
+    checked_run(
+        job.settings["tolerance"], job.settings["max_iterations"], job.settings["time_limit"], None, False, workers
+    )
+    points, journal = _points(job, vary), None if journal_path is None else Journal(journal_path, job)
+    outcomes = {k: known for k, point in enumerate(points) if journal and (known := journal.recall(point))}
+    resumed, waiting = len(outcomes), {k: point for k, point in enumerate(points) if k not in outcomes}
+    results = (
+        _locally(job, waiting, workers or available_cores()) if executor is None else _through(executor, job, waiting)
+    )
+    for index, outcome in results:
+        outcomes[index] = outcome
+        if journal is not None and outcome["error"] is None:
+            journal.keep(points[index], outcome)
+        if progress is not None:
+            progress(len(outcomes) / len(points))
+    unconverged = sum("is_unconverged" in outcome for outcome in outcomes.values())
+    return Sweep(tuple(vary), list(_rows(points, [outcomes[k] for k in range(len(points))])), resumed, unconverged)
+
+
+def _points(job: Job, vary: Mapping[str, Iterable[Any]]) -> list[Point]:
+    if not isinstance(vary, Mapping) or not vary:
+        raise mistake("nothing is varied", remedy="Give a name and its values, as in --vary price=1:2:5.")
+    axes = {}
+    for name, given in vary.items():
+        values = (
+            list(itertools.islice(given, MOST_POINTS + 1))
+            if isinstance(given, Iterable) and not isinstance(given, str)
+            else []
+        )
+        if not values:
+            raise mistake(f"{name} needs a list of values, not {quote(given)}")
+        if name in job.overrides.parameters or (
+            name in CRITERIA and (getattr(job.overrides, name) or job.overrides.average)
+        ):
+            raise mistake(f"{name} is both varied and set")
+        if name in COLUMNS:
+            raise mistake(f"{name} is the name of a column of the result", remedy="Rename the parameter.")
+        axes[name] = plain(values, ROOT / name, job.blueprint.limits)
+    if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
+        raise mistake(f"the sweep has {count:,} points, past the limit of {MOST_POINTS:,}")
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    if job.blueprint.kind == "spec":
+        job.overrides_at(points[0]).applied_to(job.blueprint.content, job.blueprint.limits)
+    return points
+
+
+def _locally(job: Job, waiting: dict[int, Point], workers: int) -> Iterator[tuple[int, Outcome]]:
+    """In this process, until the points so far show that the rest are worth starting others for."""
+    started = time.monotonic()
+    for done, index in enumerate(list(waiting)):
+        elapsed = time.monotonic() - started
+        if (
+            workers > 1
+            and len(waiting) > 1
+            and elapsed > _WORTH_PROCESSES / 4
+            and elapsed * len(waiting) > _WORTH_PROCESSES * done
+        ):
+            break
+        yield index, solve_point(job, waiting.pop(index), workers)
+    if waiting:
+        # Unlike the standard pool, loky does not run the caller's script again in each worker.
+        from loky import ProcessPoolExecutor
+
+        pool = ProcessPoolExecutor(
+            min(workers, len(waiting)), initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        )
+        try:
+            yield from _through(pool, job, waiting, 1)
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _through(
+    executor: Executor, job: Job, waiting: Mapping[int, Point], threads: int | None = None
+) -> Iterator[tuple[int, Outcome]]:
+    futures = {executor.submit(solve_point, job, point, threads): index for index, point in waiting.items()}
+    try:
+        for future in as_completed(futures):
+            try:
+                outcome = future.result()
+            except Exception as error:
+                outcome = {"error": f"the worker failed: {type(error).__name__}: {shorten(str(error), 200)}"}
+            yield futures[future], outcome
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _rows(points: Sequence[Point], outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
+    numbers, before, line = dict[str, int](), None, None
+    for point, outcome in zip(points, outcomes, strict=True):
+        row, choices = point | {key: outcome.get(key) for key in COLUMNS}, outcome.get("choices")
+        if line != (line := list(point.values())[:-1]):
+            before = None
+        if choices is not None and outcome["error"] is None:
+            row["policy"] = numbers.setdefault(choices, len(numbers) + 1)
+            row["policy_changes"], row["first_change"] = (None, None) if before is None else difference(before, choices)
+            before = choices
+        yield row

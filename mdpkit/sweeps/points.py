@@ -1,0 +1,81 @@
+"""One point of a sweep: what a worker is sent, and what it sends back."""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ConvergenceError, SpecError
+from mdpkit.loading import Blueprint
+from mdpkit.model.policy import Policy
+from mdpkit.model.states import VariableStates, state_label
+from mdpkit.solvers.entry import solve
+from mdpkit.spec.overrides import Overrides
+
+CRITERIA = ("discount", "horizon")
+_MOST_NAMED_STATES = 20_000
+
+Outcome = dict[str, Any]
+"""Plain data, so that it can stand in a journal."""
+
+
+@dataclass(frozen=True)
+class Job:
+    blueprint: Blueprint
+    overrides: Overrides
+    settings: Mapping[str, Any]
+    """The keywords of `solve`."""
+
+    def overrides_at(self, point: Mapping[str, Any]) -> Overrides:
+        parameters = {name: value for name, value in point.items() if name not in CRITERIA}
+        criteria = {name: point[name] for name in CRITERIA if name in point}
+        return replace(self.overrides, parameters={**self.overrides.parameters, **parameters}, **criteria)
+
+
+def solve_point(job: Job, point: Mapping[str, Any], threads: int | None = None) -> Outcome:
+    outcome: Outcome = {"error": None}
+    try:
+        solution = solve(job.blueprint.build(job.overrides_at(point)), **job.settings, threads=threads)
+    except ConvergenceError as error:
+        solution, outcome = error.result, {"error": str(error), "is_unconverged": True}
+    except SpecError as error:
+        return {"error": "; ".join(filter(None, [str(error).splitlines()[0], error.problems[0].witness]))}
+    except MemoryError:
+        return {"error": "there is not enough memory"}
+    live = ~solution.mdp.terminal | solution.mdp.terminal.all()
+    figures = {"initial_value": solution.initial_value, "mean_value": solution.mean_over(live / live.sum())}
+    return outcome | figures | {"error_bound": solution.error_bound, "choices": _packed(solution.policy)}
+
+
+def _packed(policy: Policy) -> str:
+    """The actions at time 0, by state. A large model's states are named only by a digest of them all."""
+    mdp, states = policy.mdp, policy.mdp.states
+    if mdp.n_states <= _MOST_NAMED_STATES or not isinstance(states, VariableStates):
+        names: Any = list(map(state_label, states))
+    else:
+        names = hashlib.sha256(repr(states.space.domains).encode() + states.keys.tobytes()).hexdigest()
+    used, codes = np.unique(policy.action_indices(), return_inverse=True)
+    actions = [str(mdp.actions[k]) if k >= 0 else None for k in used.tolist()]
+    return base64.b64encode(zlib.compress(json.dumps([names, actions, codes.tolist()]).encode())).decode()
+
+
+def difference(before: str, after: str) -> tuple[int | None, str | None]:
+    """In how many of their common states two policies differ, and the first of those."""
+    if before == after:
+        return 0, None
+    (old_names, *old), (names, *new) = (json.loads(zlib.decompress(base64.b64decode(x))) for x in (before, after))
+    was, now = (np.array(actions, object)[codes] for actions, codes in (old, new))
+    if isinstance(names, str) or isinstance(old_names, str):
+        return (int((was != now).sum()) if names == old_names else None), None
+    earlier = dict(zip(old_names, was, strict=True))
+    changes = [
+        f"{name}: {earlier[name]} -> {x}"
+        for name, x in zip(names, now, strict=True)
+        if x and earlier.get(name) not in (None, x)
+    ]
+    return len(changes), next(iter(changes), None)

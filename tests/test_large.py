@@ -1,0 +1,98 @@
+"""The paths that only large models take, held against plain scipy."""
+
+import logging
+
+import numpy as np
+import pytest
+from models import compiled, random_sparse
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+import mdpkit
+from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.kernels import Kernels, kernels_for
+
+MARSH = """
+discount = 0.999
+terminal = "x + y == 2 * n"
+parameters = { n = 60, toll = 1 }
+variables = { x = { min = 0, max = "n" }, y = { min = 0, max = "n" } }
+terminal_value = 1
+[actions.go]
+choose = { dx = [-1, 0, 1], dy = [-1, 0, 1] }
+draw = { gust = "uniform_int(-1, 1)", holds = "bernoulli(0.7)" }
+next = { x = "clip(x + (dx if holds else gust), 0, n)", y = "clip(y + dy * holds, 0, n)" }
+reward = "-toll * (1 + (x * y) % 3)"
+"""
+
+
+def assert_optimal(solution):
+    """The policy's own values, by a direct solve, are the solution's, and no action improves on them."""
+    mdp, live = solution.mdp, ~solution.mdp.terminal
+    pairs = solution.policy.pairs()
+    chain = sparse.diags_array(live.astype(float)) @ mdp.transitions[pairs]
+    values = spsolve(
+        (sparse.eye_array(mdp.n_states) - mdp.discount * chain).tocsc(),
+        np.where(live, mdp.rewards[pairs], mdp.terminal_values),
+    )
+    assert solution.values == pytest.approx(values, rel=1e-8, abs=1e-8)
+    assert (
+        mdp.rewards + mdp.discount * (mdp.transitions @ values)
+        <= values[mdp.pair_states] + 1e-7 * np.maximum(1, np.abs(values[mdp.pair_states]))
+    ).all()
+
+
+@pytest.mark.parametrize(("discount", "toll"), [(0.999, 1), (1, 1), (0.999, 0), (0.9999999, 1)])
+def test_gauss_seidel(compiled_kernels, caplog, discount, toll):
+    with caplog.at_level(logging.INFO, "mdpkit"):
+        assert_optimal(mdpkit.solve(compiled(MARSH, discount=discount, parameters={"toll": toll, "n": 150})))
+    assert "Gauss-Seidel" in caplog.text
+
+
+@pytest.mark.parametrize("discount", [0.999, 1])
+def test_without_the_compiled_kernels(discount):
+    assert_optimal(mdpkit.solve(compiled(MARSH, discount=discount, parameters={"n": 40})))
+
+
+def test_a_distant_reward_does_not_cost_a_policy_for_each_step():
+    text = """
+    discount = 0.99999
+    variables = { x = { min = 0, max = 5000 } }
+    actions.stay.reward = "2 if x == 5000 else 1"
+    actions.walk.next.x = "min(x + 1, 5000)"
+    """
+    solution = mdpkit.solve(compiled(text))
+    assert (solution.values[0], solution.iterations < 100) == (pytest.approx(2e5 * 0.99999**5000), True)
+
+
+def test_skipping_rows_changes_no_backup(compiled_kernels):
+    mdp, rng = random_sparse(500, 6, 12, discount=0.9), np.random.default_rng(0)
+    with kernels_for(0, 1) as kernels:
+        screened, plain, values = Bellman.of(mdp, kernels), Bellman.of(mdp, Kernels()), np.zeros(500)
+        assert screened.screen is not None
+        for scale in (1, 0.01, 0, 1e-6, 30, 0.1):
+            values = values + scale * rng.normal(size=500)
+            mine, theirs = screened.backup(values), plain.backup(values)
+            assert np.array_equal(mine.pairs, theirs.pairs)
+            assert screened.following(mine.pairs).sweep(values) == pytest.approx(theirs.backed, abs=1e-12)
+
+
+def test_steps_kept_apart_give_the_values_of_their_product():
+    mdp = mdpkit.load("jacks-car-rental")
+    assert len(mdp.factors) > 1
+    assert_optimal(mdpkit.solve(mdp))
+
+
+def test_choices_that_leave_the_draws_alone():
+    text = """
+    discount = 0.9
+    variables = { stock = { min = 0, max = 5 }, due = { min = 0, max = 3 } }
+    [actions.order]
+    choose.units = { min = 0, max = "min(3, 5 - stock)" }
+    draw.demand = "binomial(3, 0.4)"
+    next = { stock = "min(max(stock - demand, 0) + due, 5)", due = "units" }
+    reward = "4 * min(stock, demand) - units - 0.5 * stock"
+    """
+    apart, together = compiled(text), compiled(text.replace('"units"', '"units + 0 * demand"'))
+    assert apart.transitions.toarray() == pytest.approx(together.transitions.toarray(), abs=1e-15)
+    assert apart.rewards == pytest.approx(together.rewards, abs=1e-14)

@@ -1,0 +1,166 @@
+import io
+import xml.etree.ElementTree as ET
+
+import networkx as nx
+import numpy as np
+import pygraphviz
+import pytest
+from models import compiled, listed
+
+import mdpkit
+from mdpkit.pictures import canvas
+from mdpkit.pictures.graphs import rendered
+from mdpkit.spec.bundled import bundled_specs
+
+HOSTILE = ['a"]; evil [label="', "<b>&amp;</b>", "$x^$ \\N", "-->|`z`", "bell\a"]
+
+
+@pytest.fixture
+def ax():
+    return canvas.panels(1, None)[0]
+
+
+def solved(name):
+    return mdpkit.solve(mdpkit.load(name))
+
+
+def hostile_model():
+    return listed(*((name, name, HOSTILE[k - 1], 1) for k, name in enumerate(HOSTILE)), discount=0.5)
+
+
+def test_the_graph_has_every_outcome():
+    graph = mdpkit.to_networkx(mdpkit.load("recycling-robot"), "optimal")
+    assert dict(graph.nodes(data="initial")) == {"high": 1, "low": 0}
+    assert graph.nodes["low"]["value"] == pytest.approx(0.9 * 2 / 0.118)
+    assert list(graph["low"]["high"].values()) == [
+        {"action": "search", "probability": 0.4, "reward": -3, "chosen": 0},
+        {"action": "recharge", "probability": 1, "reward": 0, "chosen": 1},
+    ]
+    assert graph.number_of_edges() == 7
+
+
+def test_dot_marks_the_policy_the_start_and_the_ends(run):
+    graph = pygraphviz.AGraph(string=run("graph", "tmaze", "--policy", "optimal").stdout)
+    bold = {
+        (tail, head, edge.attr["label"].strip())
+        for edge in graph.edges()
+        for tail, head in [edge]
+        if edge.attr["penwidth"] == "2"
+    }
+    assert bold == {("s1", "s0", "left +1"), ("s2", "s3", "right"), ("s3", "s4", "right +2")}
+    assert [node for node in graph if node.attr["peripheries"] == "2"] == ["s0", "s4"]
+    assert graph.successors("start") == ["s2"]
+    assert graph.get_node("s3").attr["fillcolor"] < graph.get_node("s0").attr["fillcolor"]
+
+
+def test_a_neighbourhood_and_the_advice_to_ask_for_one(run, tmp_path):
+    graph = mdpkit.to_networkx(mdpkit.load("corridor"), around={"cell": 4}, depth=2)
+    assert dict(graph.nodes(data="partial")) == {f"cell={k}": k in (2, 6) for k in range(2, 7)}
+    done = run("graph", "jacks-car-rental", "-o", "g.svg")
+    assert (done.returncode, "--around 'a=0,b=0'" in done.stderr) == (2, True)
+    assert run("graph", "cliff", "--around", "row=0,column=0", "-o", "g.graphml").returncode == 0
+    assert len(nx.read_graphml(tmp_path / "g.graphml")) == 3
+
+
+def test_names_stay_text_in_every_format():
+    graph, shown = mdpkit.to_networkx(hostile_model()), {*HOSTILE[:-1], "bell\\x07"}
+    texts = {node.text for node in ET.fromstring(rendered(graph, "svg")).iter("{http://www.w3.org/2000/svg}text")}
+    assert shown <= texts
+    assert set(nx.read_graphml(io.BytesIO(rendered(graph, "graphml")))) == shown
+    mermaid = rendered(graph, "mermaid").decode()
+    assert (mermaid.count('"'), mermaid.count("-->"), "<b>" in mermaid, "`" in mermaid) == (20, 5, False, False)
+
+
+def test_names_stay_text_in_plots_and_notebooks(tmp_path):
+    solution = mdpkit.solve(hostile_model())
+    canvas.save(mdpkit.plot(solution)[0], tmp_path / "q.png")
+    for result in (solution, solution.mdp, mdpkit.learn(solution.mdp, episodes=2)):
+        assert "<td>&lt;b&gt;&amp;amp;&lt;/b&gt;</td>" in result._repr_html_()
+
+
+@pytest.mark.parametrize("name", bundled_specs())
+def test_every_spec_plots_within_its_figure(name):
+    figure = mdpkit.plot(solved(name))[0].figure
+    figure.draw_without_rendering()
+    box = figure.get_tightbbox()
+    assert box.x0 >= 0 and box.y0 >= 0 and box.x1 <= figure.get_figwidth() and box.y1 <= figure.get_figheight()
+
+
+def test_one_variable_gives_curves():
+    values, policy = mdpkit.plot(solved("gambler"))
+    assert (values.get_xlabel(), policy.get_ylabel()) == ("capital", "stake")
+    assert values.lines[0].get_xydata()[50] == pytest.approx([50, 0.4])
+    assert dict(policy.lines[0].get_xydata().tolist())[50] == 50
+
+
+def test_two_variables_give_a_heat_map_and_arrows():
+    values, policy = mdpkit.plot(solved("maze"))
+    cells, arrows = values.images[0].get_array(), policy.collections[0]
+    assert (cells[2, 0], bool(cells.mask[1, 1]), values.yaxis_inverted()) == (
+        pytest.approx(0.705308, abs=1e-6),
+        True,
+        True,
+    )
+    bottom = np.sign([arrows.U[arrows.Y == 2], arrows.V[arrows.Y == 2]]).T.tolist()
+    assert bottom == [[0, 1], [-1, 0], [-1, 0], [-1, 0]]
+
+
+def test_amounts_are_written_in_their_cells(ax):
+    mdpkit.plot_policy(solved("jacks-car-rental"), ax, x="a", y="b")
+    assert {text.get_position(): text.get_text() for text in ax.texts}[20, 0] == "5"
+    assert "accept" in {text.get_text() for text in mdpkit.plot(solved("access-control"))[1].texts}
+
+
+def test_more_variables_are_sliced(ax):
+    mdp = compiled(
+        'discount = 0\nvariables = { a = [1, 2], b = [10, 20], c = [100, 200] }\nactions.x.reward = "a + b + c"'
+    )
+    mdpkit.plot_values(mdpkit.solve(mdp), ax, x="c", y="a", fix={"b": 20})
+    assert ax.images[0].get_array().tolist() == [[121, 221], [122, 222]]
+    with pytest.raises(mdpkit.SpecError, match="b cannot be 3"):
+        mdpkit.plot(mdpkit.solve(mdp), fix={"b": 3})
+
+
+def test_a_listed_model_gives_q_values_and_a_horizon_a_schedule():
+    (bars,) = mdpkit.plot(solved("tmaze"))
+    assert [bar.get_height() for bar in bars.patches] == pytest.approx([1, 0.5, 0.5, 0.5, 1, 2])
+    assert mdpkit.plot(solved("inventory"))[1].images[0].get_array()[0].tolist() == [3, 2, 0]
+
+
+def test_the_map_in_the_terminal(run):
+    assert "2 ↑ ← ← ←" in run("solve", "maze").stdout
+
+
+def test_the_bound_by_iteration(ax):
+    solution = mdpkit.solve(
+        listed(("a", "x", "a", 1), ("b", "x", "b", 0), discount=0.5), "value-iteration", history=True
+    )
+    assert mdpkit.plot_convergence(solution, ax).lines[0].get_ydata()[:3].tolist() == pytest.approx([0.5, 0.25, 0.125])
+
+
+def test_learning_curves():
+    corridor, options = mdpkit.load("corridor"), {"policy": "rightwards", "step_size": 1, "episodes": 9}
+    runs = [mdpkit.learn(corridor, "td", runs=2, **options), mdpkit.learn(corridor, "monte-carlo", **options)]
+    errors, returns = mdpkit.plot_learning(runs)
+    assert errors.lines[0].get_ydata()[-2:].tolist() == pytest.approx([0.9**8 / 3, 0])
+    assert (len(errors.collections), returns.lines[1].get_ydata()[0]) == (1, pytest.approx(0.9**8))
+    assert [text.get_text() for text in returns.get_legend().get_texts()] == ["td", "monte-carlo"]
+    by_trial = mdpkit.plot_learning(mdpkit.learn(corridor, "td", record=True, **options))[1].images[0].get_array()
+    assert by_trial.argmax(axis=1).tolist() == list(range(8, -1, -1))
+
+
+def test_the_commands_write_pictures(run, tmp_path):
+    run("plot", "forest", "-o", "a.pdf")
+    run("solve", "forest", "--plot", "b.svg")
+    run("learn", "forest", "--episodes", "10", "--plot", "c.png")
+    run("sweep", "forest", "--vary", "fire=0.1,0.9", "--plot", "d.svg")
+    assert [(tmp_path / name).read_bytes()[1:4] for name in ("a.pdf", "c.png")] == [b"PDF", b"PNG"]
+    assert "proven error bound" in (tmp_path / "b.svg").read_text()
+    assert "the policy changes" in (tmp_path / "d.svg").read_text()
+
+
+def test_frames():
+    solution = solved("forest")
+    assert solution.to_pandas().set_index("age").loc[2, "value"] == pytest.approx(33.484)
+    assert solution.mdp.to_pandas()["mean_reward"].tolist() == [0, 0, 0, 1, 4, 2]
+    assert list(mdpkit.learn(solution.mdp, episodes=2).to_pandas().columns[-2:]) == ["q[wait]", "q[cut]"]

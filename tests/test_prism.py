@@ -1,0 +1,229 @@
+import json
+import math
+import random
+
+import numpy as np
+import pytest
+
+import mdpkit
+from mdpkit.expressions.evaluate import evaluate
+from mdpkit.expressions.frame import Frame
+from mdpkit.expressions.values import reals
+from mdpkit.prism.code import Assembler, execute
+from mdpkit.prism.names import Definition, Names
+from mdpkit.prism.syntax import Text
+from mdpkit.spec.source import Source
+
+RETRY = """
+mdp
+const double p;
+module sender
+  s : [0..2];  // trying, sent, given up
+  [send] s=0 -> p : (s'=1) + 1-p : true;
+  [wait] s=0 -> true;
+  [quit] s=0 -> (s'=2);
+  [again] s=1 -> (s'=0);
+endmodule
+label "sent" = s=1;
+rewards "energy" [send] true : 2; endrewards
+rewards "uptime" s=1 : 1; endrewards
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, question=None, **constants):
+        (tmp_path / "model.prism").write_text(text)
+        return mdpkit.load(tmp_path / "model.prism", property=question, parameters=constants)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("question", "value"),
+    [
+        ('Pmax=? [ F "sent" ]', 1),
+        ('Pmin=? [ F "sent" ]', 0),
+        ('Pmax=? [ F<=3 "sent" ]', 1 - 0.75**3),
+        ("Pmax=? [ F<1+2 (s=1) ]", 1 - 0.75**2),
+        ("Pmax=? [ F<=0 s=0 ]", 1),
+        ('Pmax=? [ s=0 U<=2 "sent" ]', 1 - 0.75**2),
+        ('Pmax=? [ s=2 U "sent" ]', 0),
+        ('Pmax=? [ F "deadlock" ]', 1),
+        ('R{"energy"}min=? [ F "sent" ]', 8),
+        ('Rmin=? [ F "sent" ]', 8),
+        ('R{"energy"}max=? [ F "sent" ]', math.inf),
+        ("R{1}min=? [ F false ]", math.inf),
+        ('Tmin=? [ F "sent" ]', 4),
+        ('R{"uptime"}max=? [ C<=3 ]', 0.25 + 0.75 * 0.25),
+        ('R{"uptime"}max=? [ C<=0 ]', 0),
+        ('R{"uptime"}max=? [ S ]', 0.2),
+        ('R{"uptime"}min=? [ S ]', 0),
+    ],
+)
+def test_properties(load, question, value):
+    solution = mdpkit.solve(mdp := load(RETRY, question, p=0.25))
+    assert solution.initial_value == pytest.approx(value, rel=1e-8, abs=0)
+    assert mdpkit.evaluate(mdp, solution).initial_value == pytest.approx(value, rel=1e-7, abs=1e-12)
+    assert not solution.relaxed
+
+
+@pytest.mark.parametrize("method", ["auto", "value-iteration", "policy-iteration"])
+@pytest.mark.parametrize("n", [10, 120])
+def test_the_tolerance_is_relative(load, method, n):
+    text = "dtmc const N; module m x : [0..N] init 1; [] x>0 & x<N -> 0.1 : (x'=x+1) + 0.9 : (x'=x-1); endmodule"
+    solution = mdpkit.solve(load(text, "P=? [ F x=N ]", N=n), method)
+    assert solution.initial_value == pytest.approx(8 / (9**n - 1), rel=1e-8, abs=0)
+    assert not solution.relaxed
+
+
+def test_modules_synchronise_and_are_renamed(load):
+    text = """
+    dtmc
+    formula ready = a=0;
+    global turns : [0..1];
+    module first a : [0..2]; [toss] ready -> 0.5 : (a'=1) + 0.5 : (a'=2); endmodule
+    module second = first [a=b] endmodule
+    module third = first [a=c, toss=alone] endmodule
+    rewards [toss] true : 6; endrewards
+    """
+    assert load(text).n_states == 5 * 3
+    assert mdpkit.solve(load(text, "P=? [ F<=1 a=1 & b=2 ]")).initial_value == pytest.approx(0.5 * 0.25)
+    assert mdpkit.solve(load(text, "R=? [ C<=1 ]")).initial_value == pytest.approx(3)
+
+
+def test_a_label_that_can_fire_in_several_ways(load):
+    text = """
+    module m x : [0..2]; [a] x=0 -> (x'=1); [a] x=0 -> (x'=2); endmodule
+    module n y : bool; [a] true -> (y'=true); [] y -> true; endmodule
+    """
+    solution = mdpkit.solve(load(text, "Pmax=? [ F x=2 & y ]"))
+    assert solution.q({"x": 0, "y": False}) == pytest.approx({"a": 0, "a#2": 1})
+
+
+def test_more_variables_than_one_word_holds(load):
+    variables = "".join(f"v{k} : [0..1000] init 999;" for k in range(9))
+    text = f"dtmc module m {variables} [] v0>996 -> 0.5 : (v0'=v0-1) + 0.5 : (v8'=v0); endmodule"
+    solution = mdpkit.solve(load(text, "T=? [ F v0=996 ]"))
+    assert solution.initial_value == pytest.approx(6)
+    assert solution.value({f"v{k}": 999 for k in range(9)} | {"v0": 998, "v8": 998}) == pytest.approx(4)
+
+
+def test_several_initial_states_and_a_properties_file(run, tmp_path):
+    (tmp_path / "m.pm").write_text(
+        "dtmc module m x : [0..9]; [] x>0 -> (x'=x-1); endmodule init x>1 & mod(x,2)=0 endinit"
+    )
+    (tmp_path / "m.props").write_text(
+        'const int low;\nlabel "down" = x<=low;\n// a comment\nP>=1 [ G x>=0 ]\n"time": T=? [ F "down" ];'
+    )
+    done = run("solve", "m.pm", "--properties", "m.props", "--property", "time", "--set", "low=1", "--format", "json")
+    assert [json.loads(done.stdout)[key] for key in ("initial_value", "initial_range")] == [
+        pytest.approx(4),
+        pytest.approx([1, 7]),
+    ]
+    assert "m.props:4:2: the threshold" in run("solve", "m.pm", "--properties", "m.props", "--property", "1").stderr
+    assert json.loads(run("check", "m.pm", "--format", "json").stdout)["states"] == 9
+    assert "--property" in run("solve", "m.pm").stderr
+
+
+def test_other_commands_work_on_these_models(load):
+    mdp = load(RETRY, 'R{"energy"}min=? [ F "sent" ]', p=0.25)
+    assert mdpkit.simulate(mdp, "optimal", seed=0).mean_return == pytest.approx(8, abs=0.7)
+    assert set(mdpkit.to_networkx(mdp)) == {"s=0", "s=1", "s=2"}
+    assert mdpkit.learn(load(RETRY, 'Pmax=? [ F<=4 "sent" ]', p=0.25), seed=0).policy_value == pytest.approx(
+        1 - 0.75**4
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "question", "words"),
+    [
+        ("mdp", "ctmc", None, ":2:1: ctmc is not supported"),
+        ("label", "system sender endsystem label", None, "system is not supported"),
+        ("(s'=2)", "(s'=3)", None, r":8:17: s would become 3, outside 0..2\n.*\n.*\n  in state s=0"),
+        ("1-p", "1-2*p", None, "sum to 0.75"),
+        ("[wait] s=0", "[wait] 1/s>0", None, "division by zero"),
+        ("[wait] s=0", "[wait] s", None, "a condition is needed here, not an integer"),
+        ("(s'=2)", "(s'=s/1)", None, "an integer is needed"),
+        ("(s'=2);", "(s'=2)", None, ":9:3: '\\[' cannot stand here"),
+        ("[0..2]", "[0..q]", None, "unknown name q"),
+        ("double p;", "double p; const int k; formula f = g; formula g = f;", "Pmax=? [ F f ]", "in terms of itself"),
+        ("double p;", "double p; const int k;", "Pmax=? [ F s=k ]", "--set k=VALUE"),
+        ("", "", 'P=? [ F "sent" ]', "Pmin or Pmax"),
+        ("", "", 'Pmax=? [ G "sent" ]', "--property:1:10: P of G is not supported"),
+        ("", "", 'Pmax=? [ F>=2 "sent" ]', "the bound F>= is not"),
+        ("", "", 'Pmax=? [ F P>0.5 [ F "sent" ] ]', "within another operator"),
+        ("", "", 'filter(max, Pmax=? [ F "sent" ])', "the operator filter"),
+        ("", "", "Rmax=? [ I=3 ]", "R of I is not"),
+        ("", "", 'Pmax=? [ F "sant" ]', "Did you mean"),
+    ],
+)
+def test_refusals_give_the_name_and_the_place(load, old, new, question, words):
+    with pytest.raises(mdpkit.SpecError, match=words):
+        load(RETRY.replace(old, new, 1), question, p=0.25)
+
+
+def tree(written, kind):
+    text, names = Text(Source("test", written, "toml")), Names()
+    for name in "xy":
+        names.define(name, Definition("variable", text, text.span(0, 1), type="int"))
+    return names.typed(text.expression(0, len(written)), text, kind)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("7/2", 3.5),
+        ("-2^2", 4),
+        ("mod(-1,3)", 2),
+        ("round(2.5)+round(-2.5)", 1),
+        ("log(8,2)", 3),
+        ("func(max,1,2)", 2),
+        ("!1=2 ? 1 : 0", 1),
+        ("(false => false <=> false) ? 1 : 0", 1),
+        ("1-2-3*2", -7),
+    ],
+)
+def test_prisms_own_meanings(written, value):
+    assert evaluate(tree(written, "double"), Frame(1, {}), reals) == pytest.approx([value])
+
+
+def test_the_compiled_code_agrees_with_the_trees():
+    rng = random.Random(0)
+
+    def number(depth):
+        forms = [
+            "({}+{})",
+            "({}-{})",
+            "({}*{})",
+            "({}/{})",
+            "min({},{})",
+            "max({},{})",
+            "floor({}/2)",
+            "ceil({}/2)",
+            "-{}",
+            "mod({},{})",
+        ]
+        if not depth:
+            return rng.choice(["x", "y", "0", "2", "0.5"])
+        return rng.choice([*forms, f"({condition(depth - 1)} ? {{}} : {{}})"]).format(
+            number(depth - 1), number(depth - 1)
+        )
+
+    def condition(depth):
+        if depth and rng.random() < 0.5:
+            return rng.choice(["({}&{})", "({}|{})", "({}=>{})", "(!{})"]).format(
+                condition(depth - 1), condition(depth - 1)
+            )
+        return f"({number(depth)}{rng.choice(['<', '<=', '>', '>=', '=', '!='])}{number(depth)})"
+
+    for _ in range(400):
+        node, assembler = tree(number(3), "double"), Assembler(["x", "y"])
+        program, values = assembler.program(node), [rng.randint(-2, 2), rng.randint(-2, 2)]
+        try:
+            expected = evaluate(node, Frame(1, {"x": np.array(values[:1]), "y": np.array(values[1:])}), reals)[0]
+        except mdpkit.SpecError:
+            expected = math.nan
+        with np.errstate(all="ignore"):
+            found = execute(assembler.instructions, np.array([*values, *assembler.registers[2:]], float), *program)
+        assert found == pytest.approx(expected, nan_ok=True)

@@ -1,0 +1,117 @@
+import csv
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import mdpkit
+from mdpkit.sweeps import entry
+
+SHOP = """
+discount = 0.5
+initial = "s"
+terminal = ["end"]
+transitions = [
+  { from = "s", action = "sell", to = "end", reward = "price" },
+  { from = "s", action = "rent", to = "s", reward = "1 / rent" },
+]
+parameters = { price = 1, rent = 1 }
+"""
+
+
+@pytest.fixture
+def shop(tmp_path):
+    (tmp_path / "shop.toml").write_text(SHOP)
+    return tmp_path / "shop.toml"
+
+
+def test_values_and_where_the_policy_changes(shop):
+    table = mdpkit.sweep(shop, {"discount": [0.5, 0.8], "price": [1, 3, 6]})
+    assert table["initial_value"] == table["mean_value"] == pytest.approx([2, 3, 6, 5, 5, 6])
+    assert (table["policy"], table["policy_changes"]) == ([1, 2, 2, 1, 1, 2], [None, 1, 0, None, 0, 1])
+    assert table[1]["first_change"] == "s: rent -> sell"
+    assert list(table.to_pandas().columns[:5]) == ["discount", "price", "initial_value", "mean_value", "error_bound"]
+    with ThreadPoolExecutor(2) as pool:
+        assert mdpkit.sweep(shop, {"discount": [0.5, 0.8], "price": [1, 3, 6]}, pool) == table
+
+
+def test_local_processes_give_the_same_table(shop, monkeypatch):
+    serial = mdpkit.sweep(shop, {"price": range(5)}, workers=1)
+    monkeypatch.setattr(entry, "_WORTH_PROCESSES", 0)
+    assert mdpkit.sweep(shop, {"price": range(5)}, workers=2) == serial
+
+
+def test_a_failed_point_is_reported_in_its_row(run, shop):
+    done = run("sweep", shop, "--vary", "rent=-1:1:3", "--format", "csv")
+    rows = list(csv.DictReader(done.stdout.splitlines()))
+    assert (done.returncode, [row["rent"] for row in rows]) == (2, ["-1", "0", "1"])
+    assert ["division by zero" in row["error"] for row in rows] == [False, True, False]
+    assert "Did you mean 'price'" in run("sweep", shop, "--vary", "prize=1,2").stderr
+    assert list(shop.parent.iterdir()) == [shop]
+
+
+def test_a_sweep_resumes_but_never_with_a_changed_spec(shop, tmp_path):
+    def stop_at_half(share):
+        if share >= 0.5:
+            raise KeyboardInterrupt
+
+    options = {"vary": {"price": [1, 2, 3, 4]}, "journal": tmp_path / "journal"}
+    with pytest.raises(KeyboardInterrupt):
+        mdpkit.sweep(shop, **options, progress=stop_at_half)
+    with options["journal"].open("a") as journal:
+        journal.write('{"job": "cut sho')
+    resumed = mdpkit.sweep(shop, **options)
+    assert (resumed.resumed, resumed.rows) == (2, mdpkit.sweep(shop, options["vary"]).rows)
+    shop.write_text(SHOP.replace("0.5", "0.9"))
+    assert mdpkit.sweep(shop, **options)["initial_value"] == pytest.approx([10] * 4)
+    with pytest.raises(mdpkit.SpecError, match="not the journal"):
+        mdpkit.sweep(shop, options["vary"], journal=shop)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_the_command_resumes_after_ctrl_c(run, tmp_path):
+    arguments, journal = (
+        ["sweep", "jacks-car-rental", "--vary", "discount=0.5:0.9:30", "-o", "out.csv"],
+        tmp_path / "out.csv.partial",
+    )
+    with subprocess.Popen(
+        [sys.executable, "-m", "mdpkit", *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as first:
+        while not journal.exists() and first.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.02)
+        first.send_signal(signal.SIGINT)
+        assert "Traceback" not in first.communicate(timeout=60)[1]
+    assert not (tmp_path / "out.csv").exists()
+    assert "Resumed" in run(*arguments).stderr
+    assert (len((tmp_path / "out.csv").read_text().splitlines()), journal.exists()) == (31, False)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dask_cluster_that_loses_a_worker(run, shop):
+    from distributed import Client, LocalCluster
+
+    vary, killed = {"price": list(range(40))}, []
+    serial = mdpkit.sweep(shop, vary, workers=1)
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**settings) as cluster, Client(cluster) as client:
+        printed = run(
+            "sweep", "shop.toml", "--vary", "price=0:39:40", "--scheduler", cluster.scheduler_address, "--format", "csv"
+        )
+        assert [float(row["initial_value"]) for row in csv.DictReader(printed.stdout.splitlines())] == serial[
+            "initial_value"
+        ]
+        victim = next(iter(client.run(os.getpid).values()))
+
+        def kill_midway(share):
+            if not killed:
+                shop.unlink()
+                os.kill(victim, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
+                killed.append(share)
+
+        assert mdpkit.sweep(shop, vary, client.get_executor(), progress=kill_midway) == serial
+    assert killed[0] < 1
