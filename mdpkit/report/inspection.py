@@ -20,7 +20,7 @@ from mdpkit.text import counted, listing, printable
 _EXAMPLES = 5
 _FINDINGS = {
     "trapped_states": ("traps", "state", "from which no policy can stop"),
-    "risky_states": ("at risk", "state", "from which every policy may fall into a trap"),
+    "risky_states": ("at risk", "state", "from which no policy is sure to stop"),
     "free_loops": ("free loops", "set", "where going round for ever neither gains nor loses"),
     "gaining_states": ("endless gain", "state", "where going round for ever gains without limit"),
     "end_components": ("recurrent classes", "set", "that some policy never leaves"),
