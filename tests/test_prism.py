@@ -9,6 +9,7 @@ import mdpkit
 from mdpkit.expressions.evaluate import evaluate
 from mdpkit.expressions.frame import Frame
 from mdpkit.expressions.values import reals
+from mdpkit.prism import explore
 from mdpkit.prism.code import Assembler, execute
 from mdpkit.prism.names import Definition, Names
 from mdpkit.prism.syntax import Text
@@ -30,8 +31,10 @@ rewards "uptime" s=1 : 1; endrewards
 """
 
 
-@pytest.fixture
-def load(tmp_path):
+@pytest.fixture(params=["plain", "compiled"])
+def load(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(explore, "_WORTH_COMPILING", 0 if request.param == "compiled" else math.inf)
+
     def load(text, question=None, **constants):
         (tmp_path / "model.prism").write_text(text)
         return mdpkit.load(tmp_path / "model.prism", property=question, parameters=constants)

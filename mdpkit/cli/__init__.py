@@ -29,6 +29,11 @@ def main() -> None:
         except SystemExit as done:
             if done.code == INTERRUPTED:
                 raise KeyboardInterrupt from None
+            if not done.code and "numba" in sys.modules and not {"loky", "distributed"} & sys.modules.keys():
+                # Everything is written, and taking numba apart would cost another tenth of a second.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(0)
             raise
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr, flush=True)

@@ -68,8 +68,8 @@ def _model(system: System, question: Question, name: str, limits: Limits) -> MDP
         prizes[stops] = sign * on_states(question.prize, variables, found.keys[stops], reals) + 0.0
     initial[: found.n_initial] = 1 / found.n_initial
     offsets, stage = found.state_offsets, None
-    normalise(found.chances, found.row_offsets)
     if system.is_chain:
+        normalise(found.chances, found.row_offsets)
         # In a chain, the commands that are enabled together are equally likely.
         counts, lengths = np.diff(offsets), np.diff(found.row_offsets)
         merged = np.append(found.row_offsets[offsets[:-1][counts > 0]], len(found.targets))

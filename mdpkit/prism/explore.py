@@ -26,6 +26,9 @@ from mdpkit.prism.system import Command, System
 
 _FIRST_ROOM = 2**16
 _FAR = 2**62
+_WORTH_COMPILING = 4_000
+"""States times commands. A smaller model is done sooner than numba is imported."""
+_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,10 @@ def explore(system: System, variables: Variables, stop: Node, limits: Limits) ->
         if status == search.FULL:
             found = _grown(found, limits)
         with np.errstate(all="ignore"):
-            status = search.search(tables, found, scratch)
+            if sizes[STATES] * len(tables.commands) < _WORTH_COMPILING:
+                status = search.search(tables, found, scratch, 1)
+            else:
+                status = search.search_compiled(tables, found, scratch, _AT_ONCE)
         if status == search.FAILED:
             _explain(system, variables, stop, space.keys_of(found.keys[[sizes[EXPANDED]]]), int(sizes[CULPRIT]))
     n_states, n_rows, n_entries = (int(sizes[k]) for k in (STATES, ROWS, ENTRIES))

@@ -11,7 +11,6 @@ from mdpkit.prism.code import execute
 
 DONE, FULL, FAILED, MORE = range(4)
 STATES, EXPANDED, ROWS, ENTRIES, HASHED, CULPRIT = range(6)
-_AT_ONCE = 500_000
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -180,13 +179,15 @@ def _expand(tables: Tables, found: Found, scratch: Scratch, state: int) -> int:
     return DONE
 
 
-@loop
-def search(tables: Tables, found: Found, scratch: Scratch) -> int:
-    """Go on breadth first. After FULL, the sizes of rows and entries are those at which room ran out."""
+def search(tables: Tables, found: Found, scratch: Scratch, most: int) -> int:
+    """Expand up to `most` more states, breadth first.
+
+    After FULL, the sizes of rows and entries are those at which room ran out.
+    """
     sizes, variables = found.sizes, tables.variables
     while sizes[HASHED] < sizes[STATES]:
         _index_of(found, found.keys[sizes[HASHED]])
-    for state in range(sizes[EXPANDED], sizes[EXPANDED] + _AT_ONCE):
+    for state in range(sizes[EXPANDED], sizes[EXPANDED] + most):
         if state == sizes[STATES]:
             return DONE
         rest = np.uint64(0)
@@ -205,3 +206,6 @@ def search(tables: Tables, found: Found, scratch: Scratch) -> int:
             return status
         found.row_ends[state], sizes[EXPANDED] = sizes[ROWS], state + 1
     return MORE
+
+
+search_compiled = loop(search)

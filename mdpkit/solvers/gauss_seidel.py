@@ -8,11 +8,13 @@ from mdpkit.arrays import Array
 from mdpkit.model.structure import Graph
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.extrapolation import extrapolated, step_products
-from mdpkit.solvers.kernels.ordered import Ordered
+from mdpkit.solvers.kernels.ordered import Ordered, finishing_order
 
 _FIRST_BOOST = 0.5
 _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 16
 _STAGES = 4
+_FEW_CYCLES = 0.15
+"""Up to this share of entries that close a cycle, a depth-first order leaves the least for later sweeps."""
 
 
 def ordered(bellman: Bellman, values: Array | None = None) -> Ordered:
@@ -26,10 +28,16 @@ def _order(bellman: Bellman, values: Array | None) -> Array:
     """Backwards from where the process stops, or else from the best rewards, by the rows that look best so far."""
     graph, sources = Graph(bellman.offsets, bellman.matrix), ~bellman.live
     stops = int(sources.sum())
+    # With a cost for every step and one goal, the shortest ways are likely the best. Otherwise there is no telling.
+    is_open = stops > 1 or (stops and bellman.rewards.max() >= 0)
+    if is_open:
+        finished, backward = finishing_order(bellman.offsets, bellman.matrix)
+        if backward <= _FEW_CYCLES * bellman.matrix.nnz:
+            return finished
     if not stops:
         best = bellman.best(bellman.rewards)
         sources = best == best.max()
-    order = None
+    order = bellman.recall("nearest")
     if values is not None and not stops:
         greedy = Graph.of_chain(bellman.following(bellman.backup(values).pairs).matrix)
         order = greedy.nearest_first(sources)
@@ -37,8 +45,8 @@ def _order(bellman: Bellman, values: Array | None) -> Array:
         order = graph.nearest_first(sources)
     if len(order) < bellman.n_states:
         order = np.append(order, np.delete(np.arange(bellman.n_states), order))
-    if stops and (stops > 1 or bellman.rewards.max() >= 0):
-        # Strongly connected components go in order, so that what has no cycles needs one sweep.
+    if is_open:
+        # Strongly connected components go in order, so that none waits for a later one.
         order = order[np.argsort(graph.components()[order], kind="stable")]
     return order
 

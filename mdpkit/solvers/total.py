@@ -48,7 +48,10 @@ def solve_total(bellman: Bellman, method: Method, run: Run, start: Array | None)
         return Answer(bellman.fixed, np.where(bellman.live, np.inf, 0.0), firsts, failure=cycles.failure)
     gains = cycles.gaining >= 0
     may_stay = not bellman.never_stopping
-    safe = graph.surely_reaching(~bellman.live | gains | (cycles.free.members & may_stay))
+    if len(bellman.remember("nearest", graph.nearest_first(~bellman.live))) == bellman.n_states:
+        safe = np.ones(bellman.n_states, bool)
+    else:
+        safe = graph.surely_reaching(~bellman.live | gains | (cycles.free.members & may_stay))
     safe_rows = np.ones(len(bellman.rewards), bool) if safe.all() else ~graph.rows_into(~safe)
     endless = graph.reaching(gains, safe_rows)
     hopeful = graph.nearest_first(gains)

@@ -171,3 +171,32 @@ def _follow(
             step = total - x[state]
             x[state], change = total + boost * backward[state] * step, max(change, abs(step))
     return change
+
+
+def finishing_order(offsets: Array, matrix: Matrix) -> tuple[Array, int]:
+    """The states as a depth-first search finishes them, and how many entries then lead to a later state."""
+    order = np.empty(len(offsets) - 1, reading(matrix.indices).dtype)
+    return order.view(matrix.indices.dtype), _finish(reading(matrix.indptr[offsets]), reading(matrix.indices), order)
+
+
+@kernel
+def _finish(firsts: Array, heads: Array, order: Array) -> int:
+    stack, cursors, colours = np.empty_like(order), firsts.copy(), np.zeros(len(order), np.uint8)
+    finished = backward = 0
+    for root in range(len(order)):
+        if colours[root]:
+            continue
+        stack[0], colours[root], depth = root, 1, 1
+        while depth:
+            state = stack[depth - 1]
+            if cursors[state] == firsts[state + 1]:
+                order[finished], colours[state] = state, 2
+                finished, depth = finished + 1, depth - 1
+                continue
+            head = heads[cursors[state]]
+            cursors[state] += 1
+            if not colours[head]:
+                stack[depth], colours[head], depth = head, 1, depth + 1
+            elif colours[head] == 1 and head != state:
+                backward += 1
+    return backward
