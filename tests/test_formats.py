@@ -28,6 +28,7 @@ def from_rows(tmp_path, text, name="moves.csv"):
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",notes\n"),
         "My moves,,,,\n\n" + CLEAN.replace("from,action", " FROM ,Action").replace("\nNA", "\n,,,,\n\nNA") + ",,,,\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace("0.25", "25 %").replace("0.75", "3/4").replace("-", "\u2212"),
         CLEAN.replace("1200", '"1,200.0"').replace("\n", ",\n"),
@@ -45,6 +46,8 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
         (CLEAN.replace("1200", '"1,200"'), ":4:1: '1,200' is ambiguous"),
         (CLEAN.replace("1.5", "1,5"), ":2:1: this row has more cells"),
         (CLEAN.replace("0.25", "01-Apr"), ":2:1: '01-Apr' looks like a date"),
+        (CLEAN.replace("-2", "(2)"), "brackets mean a negative"),
+        (CLEAN.replace("reward", "money"), "unknown column 'money'"),
         (CLEAN.replace("reward", "rewrad"), "Did you mean 'reward'"),
         (CLEAN.replace("0.75", "0.7"), ":2:1: the probabilities sum to 0.95"),
         (CLEAN.replace("NA,go,007", "NA,go,"), ":4:1: the cell under 'to' is empty"),
@@ -54,6 +57,16 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
 def test_doubtful_rows_are_refused_by_line(tmp_path, text, words):
     with pytest.raises(mdpkit.SpecError, match=words):
         from_rows(tmp_path, text)
+
+
+def test_names_that_look_the_same_are_one(tmp_path):
+    assert from_rows(tmp_path, "from,to\ncaf\xe9,cafe\u0301\n").n_states == 1
+
+
+def test_a_schedule_is_read_by_its_column_names(run, tmp_path):
+    rows = run("solve", "inventory", "--format", "csv").stdout.splitlines()
+    (tmp_path / "policy.csv").write_text("".join(",".join(row.split(",")[::-1]) + "\n" for row in rows))
+    assert "value at the start: 4.1875 " in run("evaluate", "inventory", "--policy", "policy.csv").stdout
 
 
 def test_a_spec_reads_only_within_its_folder(tmp_path):

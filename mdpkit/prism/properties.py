@@ -57,6 +57,8 @@ def read_properties(text: Text, names: Names) -> dict[str, Span]:
 
 def chosen(spans: dict[str, Span], wanted: str | None, file: str) -> Span | None:
     """None if `wanted` is a property's text and not its name."""
+    if not spans and "[" not in (wanted or ""):
+        raise mistake(f"{file} has no properties")
     if wanted is None and len(set(spans.values())) != 1:
         raise mistake(
             f"{file} has {len(set(spans.values()))} properties", remedy=f"Choose with --property: {listing(spans, 30)}."

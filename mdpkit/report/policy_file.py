@@ -58,6 +58,7 @@ def _json_entries(data: dict[str, Any]) -> Iterator[Entry]:
 def _csv_entries(source: Source, mdp: MDP) -> Iterator[Entry]:
     sheet = read_sheet(source.name, source.text, [*state_columns(mdp), "action"], _REMEDY)
     timed = [name for name in sheet.header if re.fullmatch(r"schedule\[\d+\]", name.lower())]
+    timed.sort(key=lambda name: int(name[9:-1]))
     actions = {str(name).strip(): name for name in mdp.actions}
     padded = (
         {} if mdp.states.variables else {str(name).strip(): name for name in mdp.states if name != str(name).strip()}

@@ -35,7 +35,8 @@ class Columns:
 
     @staticmethod
     def of_sheet(sheet: Sheet) -> "Columns":
-        sheet.refuse_columns_beyond(COLUMNS)
+        absent = [column for column in COLUMNS if sheet.position(column) is None]
+        sheet.check_columns(COLUMNS, lacks_one=absent not in ([], ["reward"], ["cost"]))
         actions = [name or None for name in sheet.cells("action")]
         return Columns(sheet.filled("from"), actions, sheet.filled("to"), *sheet.numbers(*COLUMNS[3:]))
 

@@ -3,16 +3,17 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 from mdpkit.errors import Place, Problem, SpecError, mistake
-from mdpkit.text import listing, quote, suggest
+from mdpkit.text import listing, nearest, quote, suggest
 
 _DELIMITERS = ",;\t"
 _TITLE_ROWS = 100
@@ -37,6 +38,8 @@ class Sheet:
     header: list[str]
     header_line: int
     rows: list[list[str]]
+    _spellings: dict[str, str] = field(default_factory=dict)
+    """Names that look the same are one name, spelt as it was first."""
 
     def position(self, column: str) -> int | None:
         """Headers match in any letter case, but an exact match goes first."""
@@ -54,7 +57,13 @@ class Sheet:
         cells = list(map(str.strip, map(itemgetter(position), self.rows)))
         if "'" in self.text:
             cells = [text[1:] if text[:1] == "'" and FORMULA.match(text, 1) else text for text in cells]
+        if self._has_split_accents:
+            cells = [self._spellings.setdefault(unicodedata.normalize("NFC", text), text) for text in cells]
         return cells
+
+    @cached_property
+    def _has_split_accents(self) -> bool:
+        return not unicodedata.is_normalized("NFC", self.text)
 
     def filled(self, column: str) -> list[str]:
         if "" in (cells := self.cells(column)):
@@ -76,9 +85,10 @@ class Sheet:
                 raise self.mistake(row, f"{quote(text)} {error.args[0]}", error.args[1]) from None
         return [list(map(meanings.__getitem__, cells)) for cells in texts]
 
-    def refuse_columns_beyond(self, known: Sequence[str]) -> None:
+    def check_columns(self, known: Sequence[str], lacks_one: bool) -> None:
+        """Another column, such as notes, is passed over unless it could be one of the known ones, misnamed."""
         for name in self.header:
-            if name and name.casefold() not in known:
+            if name and name.casefold() not in known and (lacks_one or nearest(name, known)):
                 raise self.mistake(None, f"unknown column {quote(name)}", suggest(name, known))
 
     @cached_property
@@ -162,6 +172,10 @@ def _number(text: str, bare: str, point: str | None) -> float | str:
     if _DATE.fullmatch(bare) and not _GROUPED.fullmatch(bare):
         raise ValueError(
             "looks like a date", "A spreadsheet turns 1/3 into one. Format the column as text, and retype it."
+        )
+    if re.fullmatch(r"\([\d.,' ]+%?\)", bare):
+        raise ValueError(
+            "is ambiguous: in accounts, brackets mean a negative number", "Use a minus sign, or no brackets."
         )
     if grouped := _GROUPED.fullmatch(bare):
         mark = grouped["group"]
