@@ -80,6 +80,20 @@ def test_the_tolerance_is_relative(load, method, n):
     assert not solution.relaxed
 
 
+def test_a_tiny_long_run_reward(load):
+    text = """
+    module m x : [0..40];
+      [] true -> 0.1 : (x'=min(40,x+1)) + 0.9 : (x'=max(0,x-1));
+      [] true -> 0.2 : (x'=min(40,x+1)) + 0.8 : (x'=max(0,x-1));
+    endmodule
+    rewards x=40 : 1; endrewards
+    """
+    for question, ratio in (("Rmax=? [ S ]", 1 / 4), ("Rmin=? [ S ]", 1 / 9)):
+        assert mdpkit.solve(load(text, question), tolerance=1e-6).initial_value == pytest.approx(
+            ratio**40 * (1 - ratio), rel=1e-6, abs=0
+        )
+
+
 def test_modules_synchronise_and_are_renamed(load):
     text = """
     dtmc

@@ -91,6 +91,19 @@ def test_estimate_says_what_it_does_not_know(tmp_path):
         mdpkit.estimate(log)
 
 
+def test_estimate_keeps_horizon_values(run, tmp_path):
+    (tmp_path / "m.toml").write_text(
+        'horizon = 2\ndiscount = 0.5\nhorizon_value = 8\ntransitions = [{ from = "s", to = "s", reward = 1 }]'
+    )
+    run("simulate", "m.toml", "--episodes", "20", "-o", "log.csv")
+    assert (
+        mdpkit.solve(
+            mdpkit.from_spec(mdpkit.estimate(tmp_path / "log.csv", horizon=2, discount=0.5).spec)
+        ).initial_value
+        == 3.5
+    )
+
+
 def test_a_learned_policy_can_be_evaluated(run):
     for name, suffix in (("forest", "json"), ("inventory", "csv")):
         assert run("learn", name, "--seed", "0", "-o", f"learned.{suffix}").returncode == 0

@@ -231,3 +231,56 @@ def test_a_deep_ladder_of_free_loops(side_step):
     solution = mdpkit.solve(compiled(text))
     assert solution.values[::2] == pytest.approx(np.arange(20001) / 20000, abs=1e-8)
     assert solution.action({"x": 7, "side": 0}) == "bet" or solution.action({"x": 7, "side": 1}) == "bet"
+
+
+WELLS = """
+average = true
+parameters = { n = 200 }
+variables = { x = { min = 0, max = "n" } }
+[actions.go]
+draw.up = "bernoulli(0.625 if 2 * x > n else 0.375)"
+next.x = "clip(x + 2 * up - 1, 0, n)"
+reward = "2 * x > n"
+"""
+
+
+@pytest.mark.parametrize("n", [60, 200, 600])
+def test_the_bias_of_a_chain_with_two_deep_wells(n):
+    ups, weights, steps, owed = [Fraction(5 if 2 * x > n else 3, 8) for x in range(n + 1)], [Fraction(1)], [0], 0
+    for x in range(n):
+        weights.append(weights[-1] * ups[x] / (1 - ups[x + 1]))
+    gain = sum(weights[n // 2 + 1 :]) / sum(weights)
+    for x in range(n):
+        owed += weights[x] * (gain - (2 * x > n))
+        steps.append(steps[-1] + owed / (weights[x] * ups[x]))
+    mean = sum(weight * h for weight, h in zip(weights, steps, strict=True)) / sum(weights)
+    bias = mdpkit.solve(compiled(WELLS, parameters={"n": n})).bias
+    assert bias[[0, -1]] == pytest.approx([float(-mean), float(steps[-1] - mean)], rel=1e-6)
+
+
+def test_a_bias_beyond_floats_is_not_passed_off():
+    with pytest.raises(mdpkit.ConvergenceError) as caught:
+        mdpkit.solve(compiled(WELLS, parameters={"n": 5000}))
+    assert abs(caught.value.result.values[0] - 0.375) <= caught.value.result.error_bound + 1e-12 < 1
+
+
+@pytest.mark.parametrize("method", ["auto", "policy-iteration"])
+def test_a_badly_conditioned_policy_on_the_way_does_no_harm(method):
+    mdp = compiled("""
+    average = true
+    variables = { x = { min = 0, max = 25 }, y = { min = 0, max = 25 } }
+    [actions.go]
+    choose.k = [0, 1, 2]
+    draw = { u = "bernoulli(0.5)", v = "bernoulli(0.15)" }
+    next = { x = "clip(x + (k == 1) - u, 0, 25)", y = "clip(y + (k == 2) * u - v, 0, 25)" }
+    reward = "(x > 12) + (y == 25)"
+    """)
+    values = np.zeros(mdp.n_states)
+    for _ in range(5000):
+        values, before = (mdp.rewards + mdp.transitions @ values).reshape(-1, 3).max(axis=1), values
+    assert mdpkit.solve(mdp, method).values == pytest.approx(values - before, abs=1e-7)
+
+
+def test_a_time_limit_is_named_as_the_reason():
+    with pytest.raises(mdpkit.ConvergenceError, match="time limit"):
+        mdpkit.solve(random_sparse(2000, 3, 4, average=True), time_limit=0)

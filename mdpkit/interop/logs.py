@@ -84,6 +84,14 @@ def estimate(
         "transitions": rows,
     }
     warnings = _warnings(tries, thin, unexplored, average)
+    finals = {
+        x: final for x, final in zip(targets, sheet.numbers("horizon_value")[0], strict=True) if final and x in left
+    }
+    if finals and horizon is not None and checked.discount:
+        spec["horizon_value"] = {name: float(final) / checked.discount for name, final in finals.items()}
+        warnings.append("Horizon values are known only for the states in which an episode of the log ran out of time.")
+    elif finals:
+        warnings.append("The log's horizon values are left out, since the criterion has no horizon.")
     warnings += ["The log has no column of actions, so the model has no choices."] * (not has_actions)
     warnings += ["The log has no column that says where an episode ended."] * (ended is None and not average)
     return Estimate({key: value for key, value in spec.items() if value is not None}, warnings)

@@ -166,7 +166,8 @@ class _Trainer:
             return np.nan, np.nan
         error = np.nan
         if self.exact is not None and (scored := ~self.exact.mdp.terminal & np.isfinite(self.exact.values)).any():
-            error = float(np.sqrt(np.mean((self._values(rule)[scored] - self.exact.values[scored]) ** 2)))
+            with np.errstate(over="ignore"):
+                error = float(np.sqrt(np.mean((self._values(rule)[scored] - self.exact.values[scored]) ** 2)))
         return error, self.setting.value_of(self._policy(rule))
 
     def result(self, runs: list[_Run], seed: int) -> Learning:

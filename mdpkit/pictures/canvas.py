@@ -10,6 +10,7 @@ import numpy as np
 from mdpkit.errors import mistake
 from mdpkit.extras import extra
 from mdpkit.report.files import replacing
+from mdpkit.solvers.run import log
 from mdpkit.text import listing, printable, shorten, spell
 
 Axes = Any
@@ -85,6 +86,7 @@ def check_name(path: Path) -> None:
 
 
 def save(ax: Axes, path: Path) -> None:
-    # A name in a script that the font lacks is drawn as boxes, with a warning for each character.
-    with replacing(path) as out, warnings.catch_warnings(action="ignore"):
+    with replacing(path) as out, warnings.catch_warnings(record=True, action="always") as caught:
         ax.figure.savefig(out.buffer, format=path.suffix.lower()[1:], dpi=130)
+    if any("Glyph" in str(warning.message) for warning in caught):
+        log.warning("The font lacks some characters of your names. Choose another with font.family in matplotlibrc.")

@@ -214,6 +214,17 @@ def plot_q(solution: Solution, ax: Axes | None = None) -> Axes:
         else:
             entries.append((ax.plot(mdp.pair_states[own], q[own], ".", color=style(action)["color"])[0], str(name)))
     name_ticks(ax.xaxis, [state_label(state) for state in mdp.states])
+    for pair in np.flatnonzero(np.isinf(solution.q_values))[:_MOST_MARKED]:
+        place = mdp.pair_states[pair] + width * (mdp.pair_actions[pair] + 0.5) - 0.4
+        ax.text(
+            place,
+            0.02,
+            str(solution.q_values[pair]),
+            transform=ax.get_xaxis_transform(),
+            ha="center",
+            va="bottom",
+            rotation=90,
+        )
     ax.set_xlim(-0.6, mdp.n_states - 0.4)
     return finish(ax, "state", "Q value" + " at time 0" * bool(mdp.horizon), entries[:28], "action")
 

@@ -48,7 +48,7 @@ class _Auto:
         else:
             if start is not None or bellman.discount < 1:
                 values = yield from self._sweeping(start)
-            if len(bellman.factors) == 1 and is_banded(bellman.offsets, bellman.matrix):
+            if len(bellman.factors) == 1 and is_banded(bellman.live, bellman.offsets, bellman.matrix):
                 self.run.explain("policy iteration, since the matrix is a narrow band and so factorises cheaply")
             elif self.can_reorder:
                 values = yield from self._gauss_seidel(values, is_close=start is not None)

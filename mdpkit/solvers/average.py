@@ -39,14 +39,19 @@ def solve_average(bellman: Bellman, name: str, method: Method, run: Run) -> Aver
     fine = min(run.tolerance, 1e-8) * _FINER
     best = _gained(bellman, name, method, run, fine if bellman.has_choices else run.tolerance / 2)
     answer, bias_errors = run.judged(best.answer), np.zeros(bellman.n_states)
+    is_best_in_bias = True
     if bellman.has_choices and not answer.failure:
-        biased = _best_in_bias(bellman, best, run.aside(min(run.tolerance, 1e-8)))
+        biased = _best_in_bias(bellman, best, replace(run.aside(min(run.tolerance, 1e-8)), is_rough=True))
+        is_best_in_bias = not biased.failure
         guess = np.zeros(bellman.n_states)
         guess[best.blocks.states] = best.gains.relative
         earned = _gained(bellman.restricted(biased.pairs), "auto", auto, run.aside(), run.tolerance / 4, guess).answer
         errors = np.maximum(answer.errors, (answer.values - earned.values + earned.errors) * (1 + 4 * UNIT_ROUNDOFF))
         answer, bias_errors = run.judged(replace(answer, pairs=biased.pairs, errors=errors)), biased.errors
-    bias = LongRun(bellman, answer.pairs).bias(bellman.rewards[answer.pairs])
+    chain, rewards = LongRun(bellman, answer.pairs), bellman.rewards[answer.pairs]
+    bias = chain.bias(rewards)
+    if not (answer.failure or (chain.is_reliable(rewards, bias) and (is_best_in_bias or not chain.is_slow))):
+        answer = replace(answer, failure="the gain is proved, but the process mixes too slowly to work out its bias")
     return Average(answer, bias, bias_errors)
 
 
@@ -68,7 +73,9 @@ def _gained(
             None if guess is None else guess[blocks.states],
             to_within(max(tolerance, run.tolerance / 100)),
         )
-        gains = best_gains(blocks, name, run, is_enough, start, to_within(tolerance))
+        gains = best_gains(
+            blocks, name, run, is_enough, start, to_within(tolerance), (2, 4, 8) if run.scale > 1 else ()
+        )
     values, pairs = lifted(gains.middle[blocks.labels], gains.pairs)
     answer = Answer(values, np.full(bellman.n_states, gains.errors.max()), pairs, gains.method, gains.failure)
     if components.count > 1:
@@ -124,6 +131,5 @@ def _best_in_bias(bellman: Bellman, best: _Gained, run: Run) -> Answer:
     biased = solve_around(excess, loops, everywhere, np.ones(len(kept), bool), auto, run, guess)
     # The gain's own error is not in the rewards, and would split ties between ways of different lengths.
     width = 100 * inner.rounding * np.abs(biased.values) + 100 * answer.errors
-    biased = replace(biased, errors=np.fmin(biased.errors, run.allowed(biased.values)) + width, failure=None)
-    biased = prefer_first_around(excess, loops, biased, run)
-    return replace(biased, pairs=kept[biased.pairs])
+    settled = replace(biased, errors=np.fmin(biased.errors, run.allowed(biased.values)) + width, failure=None)
+    return replace(settled, pairs=kept[prefer_first_around(excess, loops, settled, run).pairs], failure=biased.failure)

@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
-from mdpkit.arrays import Array, csr, offsets_of, owners_of, ranges
+from mdpkit.arrays import Array, csr, offsets_of, owners_of, peak, ranges
 from mdpkit.model.structure import Components, Graph
 from mdpkit.solvers import linear_program
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.linear import ALWAYS_FACTORISED
 from mdpkit.solvers.long_run import LongRun
+from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import Iterate, Run
 
 _STEP = 0.75
 """Sweeps go only this far. That is the same as adding self-loops, which keeps gains and breaks periods."""
 _POLICY_SWEEPS = 20
-_TRIAL_ROUNDS = 4
+_TRIAL_ROUNDS, _LAST_ROUNDS = 4, 500
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ class Blocks:
     def highest(self, by_state: Array) -> Array:
         return np.maximum.reduceat(by_state, self.offsets[:-1])
 
+    def widest(self, by_state: Array) -> float:
+        return float((self.highest(by_state) - self.lowest(by_state)).max())
+
 
 GainMethod = Callable[[Blocks, Array, Run], Iterator[Iterate]]
 """Proposes ever better relative values from a start."""
@@ -90,11 +95,20 @@ def _relative_iteration(blocks: Blocks, values: Array, run: Run, name: str, swee
 def _policy_iteration(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
     """Howard's method. Within a block any state can reach the best class, so lower gains are led there at once."""
     bellman, seen = blocks.bellman, set()
-    pairs = bellman.backup(values).pairs
+    pairs, may_discount = bellman.backup(values).pairs, bellman.has_choices
     while (fingerprint := hash(pairs.tobytes())) not in seen:
         seen.add(fingerprint)
         chain, rewards = LongRun(bellman, pairs), bellman.rewards[pairs]
-        backup = bellman.backup(values := chain.bias(rewards))
+        if chain.is_slow and may_discount:
+            # Such a policy's bias is so large that rounding hides every improvement. A slight discount caps it.
+            for iterate in policy_iteration(replace(bellman, discount=1 - 1e-6), None, run):
+                values, pairs = iterate.values - blocks.highest(iterate.values)[blocks.labels], iterate.pairs
+                yield Iterate("policy-iteration", bellman.backup(values), values, pairs)
+            may_discount, seen = False, set()
+            continue
+        if not np.isfinite(values := chain.bias(rewards)).all():
+            return
+        backup = bellman.backup(values)
         yield Iterate("policy-iteration", backup, values, pairs)
         gains = np.where(chain.classes.members, chain.mean(rewards), -np.inf)
         noise = 4 * bellman.rounding * blocks.highest(chain.mean(np.abs(rewards)))
@@ -122,14 +136,20 @@ def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
         spans: list[float] = []
         for iterate in GAIN_METHODS["modified-policy-iteration"](blocks, values, run):
             yield iterate
-            change, values = iterate.backup.change, iterate.backup.values
-            spans.append(float((blocks.highest(change) - blocks.lowest(change)).max()))
+            values = iterate.backup.values
+            spans.append(blocks.widest(iterate.backup.change))
             if len(spans) > _TRIAL_ROUNDS and not spans[-1] < spans[-1 - _TRIAL_ROUNDS] / 10:
                 break
         run.explain(f"policy iteration, since {len(spans)} rounds of sweeps show slow mixing")
     else:
         run.explain(f"policy iteration, since {blocks.bellman.n_states} states factorise at once")
-    yield from _policy_iteration(blocks, values, run)
+    span = np.inf
+    for iterate in _policy_iteration(blocks, values, run):
+        yield iterate
+        span = blocks.widest(iterate.backup.change)
+    if blocks.bellman.has_choices and span > 1e-6 * peak(blocks.bellman.rewards):
+        run.explain("sweeps again, since policy iteration has come to an end without a proof")
+        yield from islice(GAIN_METHODS["modified-policy-iteration"](blocks, values, run), _LAST_ROUNDS)
 
 
 GAIN_METHODS: dict[str, GainMethod] = {

@@ -21,11 +21,10 @@ def certify(bellman: Bellman, pairs: Array, run: Run) -> Answer | None:
         return answer
     # What the optimum adds is the value of a problem whose rewards are the advantages. Doubling them breaks ties.
     doubled = np.where(excess > 0, 2 * excess, excess)
-    if (found := _improved(bellman.with_rewards(doubled), answer.pairs, run)) is None:
-        return None
-    margin, surplus = found
-    if (surplus > doubled - excess).any():
-        return None
+    found = _improved(bellman.with_rewards(doubled), answer.pairs, run)
+    if found is None or (found[1] > doubled - excess).any():
+        return Answer(answer.values, np.where(bellman.live, np.inf, 0.0), answer.pairs)
+    margin = found[0]
     return Answer(answer.values, 1.001 * (answer.errors + np.abs(margin.values) + margin.errors), answer.pairs)
 
 

@@ -56,7 +56,13 @@ def _concluded(bellman: Bellman, bounds: BackupBounds, last: Backup, run: Run, f
 
     answer = bounds.answer(last)
     if not run.aside().why_stop() and (not failure or peak(answer.errors) == np.inf):
-        answer = min(sharpen(bellman, last.values, auto, run, may_correct=not failure) or answer, answer, key=badness)
-    if not failure and not run.is_met(answer) and (bellman.discount == 1 or not run.is_met_relaxed(answer)):
+        answer = min(
+            sharpen(bellman, last.values, auto, run, may_correct=not (failure or run.is_rough)) or answer,
+            answer,
+            key=badness,
+        )
+    if not (failure or run.is_rough or run.is_met(answer)) and (
+        bellman.discount == 1 or not run.is_met_relaxed(answer)
+    ):
         answer = min(certify(bellman, answer.pairs, run) or answer, answer, key=badness)
     return run.judged(replace(answer, failure=failure or run.aside().why_stop()))

@@ -6,12 +6,12 @@ policy earns at least the lower end.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, peak
 from mdpkit.solvers.bellman import Backup
 from mdpkit.solvers.blocks import GAIN_METHODS, Blocks
 from mdpkit.solvers.converge import check_finite
@@ -29,10 +29,11 @@ class Gains:
     low: Array
     high: Array
     """By block. The policy `pairs` earns at least `low`."""
+    centre: Array
     relative: Array
     pairs: Array
     advantages: Array
-    """By row, `reward + E[relative] - relative(s) - middle`, which is 0 for a best row."""
+    """By row, `reward + E[relative] - relative(s) - centre`, which is about 0 for a best row."""
     doubts: Array
     """A bound on the rounding of each advantage."""
     method: str = ""
@@ -48,16 +49,27 @@ class Gains:
 
 
 def best_gains(
-    blocks: Blocks, method: str, run: Run, is_enough: Enough, start: Array | None = None, aim: Enough | None = None
+    blocks: Blocks,
+    method: str,
+    run: Run,
+    is_enough: Enough,
+    start: Array | None = None,
+    aim: Enough | None = None,
+    depths: Sequence[int] = (),
 ) -> Gains:
     """The search goes on to `aim` while it makes progress. Dearer proofs follow only if that is not enough."""
     gains = _searched(blocks, method, run, aim or is_enough, start)
     if gains.failure or is_enough(gains.low, gains.high):
         return gains
-    gains = _sharpened(blocks, gains, run.aside())
-    if is_enough(gains.low, gains.high) or blocks.bellman.has_choices:
-        return gains
-    return _by_elimination(blocks, gains)
+    sharper = _sharpened(blocks, gains, run.aside(), 1)
+    if not is_enough(sharper.low, sharper.high) and not blocks.bellman.has_choices:
+        return _by_elimination(blocks, sharper)
+    # A gain far below the rounding of the rewards takes several rounds.
+    for depth in depths:
+        if is_enough(sharper.low, sharper.high) or run.aside().why_stop():
+            break
+        sharper = _sharpened(blocks, gains, run.aside(), depth)
+    return sharper
 
 
 def _searched(blocks: Blocks, method: str, run: Run, is_enough: Enough, start: Array | None) -> Gains:
@@ -65,17 +77,22 @@ def _searched(blocks: Blocks, method: str, run: Run, is_enough: Enough, start: A
     values = bellman.fixed if start is None else start
     if start is not None and is_enough((gains := _bounded(blocks, start)).low, gains.high):
         return gains
+    narrowest, scale = np.inf, 1e-6 * peak(bellman.rewards)
     try:
         for iterate in GAIN_METHODS[method](blocks, values, run):
             backup, name = iterate.backup, iterate.method
             check_finite(backup.size)
-            values, low, high = backup.values, blocks.lowest(backup.change), blocks.highest(backup.change)
+            low, high = blocks.lowest(backup.change), blocks.highest(backup.change)
             middle, noise = (low + high)[blocks.labels] / 2, bellman.rounding * backup.size
-            run.record(middle, iterate.pairs, float((high - low).max()) / 2 + noise + bellman.largest_reward_error)
-            if is_enough(low, high) and is_enough((gains := _bounded(blocks, values)).low, gains.high):
-                break
-            watch.see(Backup(values, backup.backed - middle, backup.pairs))
-            if (failure := watch.why_stop(run, name)) or watch.has_stalled:
+            width = float((high - low).max()) / 2 + noise + bellman.largest_reward_error
+            run.record(middle, iterate.pairs, width)
+            if is_enough(low, high) and is_enough((gains := _bounded(blocks, backup.values)).low, gains.high):
+                return replace(gains, method=name)
+            # The bounds do not narrow steadily, and the rounding of a poor policy's bias is not a stall.
+            is_best = width <= 2 * narrowest
+            values, narrowest = backup.values if is_best else values, min(narrowest, width)
+            watch.see(Backup(backup.values, backup.backed - middle, backup.pairs))
+            if (failure := watch.why_stop(run, name)) or (watch.has_stalled and is_best and noise <= scale):
                 break
     except GaveUp as reason:
         failure = str(reason)
@@ -88,22 +105,31 @@ def _bounded(blocks: Blocks, values: Array) -> Gains:
     doubts += 2 * UNIT_ROUNDOFF * np.abs(advantages) + (0.0 if bellman.reward_errors is None else bellman.reward_errors)
     pairs = bellman.first_at_least(advantages, bellman.best(advantages))
     low, high = blocks.lowest((advantages - doubts)[pairs]), blocks.highest(bellman.best(advantages + doubts))
-    advantages -= (low / 2 + high / 2)[blocks.labels[bellman.owners]]
-    return Gains(low, high, values, pairs, advantages, doubts + UNIT_ROUNDOFF * np.abs(advantages))
+    # However poor the values are, a gain is a mean of rewards.
+    low = np.maximum(low, blocks.lowest(bellman.rewards[pairs]) - bellman.largest_reward_error * 1.01)
+    high = np.minimum(high, blocks.highest(bellman.best(bellman.rewards)) + bellman.largest_reward_error * 1.01)
+    centre = np.where((low <= 0) & (high >= 0), 0.0, low / 2 + high / 2)
+    advantages -= centre[blocks.labels[bellman.owners]]
+    return Gains(low, high, centre, values, pairs, advantages, doubts + UNIT_ROUNDOFF * np.abs(advantages))
 
 
-def _sharpened(blocks: Blocks, gains: Gains, run: Run) -> Gains:
-    """The advantages are rewards with the same gain, and tiny. Each side takes their rounding against itself."""
-    below, above = (
-        _searched(blocks.with_rewards(gains.advantages + side * gains.doubts), "auto", run, lambda *_: False, None)
-        for side in (-1.01, 1.01)
+def _sharpened(blocks: Blocks, gains: Gains, run: Run, depth: int) -> Gains:
+    below, above = (_one_side(blocks, gains, run, side, depth) for side in (-1, 1))
+    pairs = np.where((below.low > gains.low)[blocks.labels], below.pairs, gains.pairs)
+    return replace(below, low=np.maximum(below.low, gains.low), high=np.minimum(above.high, gains.high), pairs=pairs)
+
+
+def _one_side(blocks: Blocks, gains: Gains, run: Run, side: int, depth: int) -> Gains:
+    """The advantages are rewards with the same gain, and tiny. They take their rounding against this side's bound."""
+    tiny = blocks.with_rewards(gains.advantages + 1.01 * side * gains.doubts)
+    rest = _searched(tiny, "auto", run, lambda *_: False, None)
+    rest = _one_side(tiny, rest, run, side, depth - 1) if depth > 1 else rest
+    low, high = (
+        gains.centre + x + way * 2 * UNIT_ROUNDOFF * (np.abs(gains.centre) + np.abs(x))
+        for x, way in ((rest.low, -1), (rest.high, 1))
     )
-    slip = 2 * UNIT_ROUNDOFF * (np.abs(gains.middle) + np.abs(below.low) + np.abs(above.high))
-    low, high = gains.middle + below.low - slip, np.minimum(gains.high, gains.middle + above.high + slip)
-    pairs = np.where((low > gains.low)[blocks.labels], below.pairs, gains.pairs)
-    relative = gains.relative + below.relative
-    sharper = replace(gains, low=np.maximum(low, gains.low), high=high, pairs=pairs, relative=relative)
-    return replace(sharper, advantages=below.advantages, doubts=2 * gains.doubts + below.doubts)
+    relative, doubts = gains.relative + rest.relative, 2 * gains.doubts + rest.doubts
+    return Gains(low, high, gains.centre + rest.centre, relative, rest.pairs, rest.advantages, doubts, gains.method)
 
 
 def _by_elimination(blocks: Blocks, gains: Gains) -> Gains:

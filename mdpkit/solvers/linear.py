@@ -65,6 +65,10 @@ class System:
         times = self.solve(np.ones(len(self.policy.rewards)))
         return peak(times) if times.min() > 0.5 and np.isfinite(times).all() else np.inf
 
+    @property
+    def is_slow(self) -> bool:
+        return self.longest_time > _SHORT_TIME
+
     def regularised(self) -> "System":
         """Itself, or where that would give noise, the system of a process that stops a little sooner."""
         if self.policy.bellman.discount < 1 or self.longest_time <= _LONG_TIME:
@@ -74,7 +78,7 @@ class System:
 
     def accurate(self) -> "System | Elimination":
         """Itself, or elimination where that keeps more digits and is affordable."""
-        if self.longest_time <= _SHORT_TIME:
+        if not self.is_slow:
             return self
         return eliminate(self.policy.matrix, self.policy.bellman.discount) or self.regularised()
 
@@ -89,10 +93,15 @@ def _factorised(matrix: Matrix, discount: float) -> Factors:
     onward = np.where(matrix.indices != rows, discount * matrix.data, 0.0)
     # Summed from what leaves the state, since `1 - discount * p` would cancel.
     diagonal = (1 - discount) + reduce_rows(np.add, onward, matrix.indptr, discount)
-    distances = matrix.indices - rows
+    is_inner = (np.diff(matrix.indptr) > 0)[matrix.indices]
+    distances = (matrix.indices - rows) * is_inner
     above, below = int(distances.max(initial=0)), -int(distances.min(initial=0))
     if _is_narrow(above + below, matrix):
-        return _banded(diagonal, rows, distances, onward, above, below)
+        # Steps into terminal states, wherever those stand, go to the right-hand side.
+        ends = sparse.coo_array((onward[~is_inner], (rows[~is_inner], matrix.indices[~is_inner])), matrix.shape)
+        onward[~is_inner] = 0.0
+        inner = _banded(diagonal, rows, distances, onward, above, below)
+        return lambda b, transposed: (x := inner(b, True)) + ends.T @ x if transposed else inner(b + ends @ b, False)
     system = sparse.diags_array(diagonal, format="csr") - csr(onward, matrix.indices, matrix.indptr, len(diagonal))
     try:
         return _inverted(system) if len(diagonal) <= _TINY else _sparse_lu(system)
@@ -117,13 +126,15 @@ def _sparse_lu(system: Matrix) -> Factors:
     return lambda b, transposed: factors.solve(b[order], "T" if transposed else "N")[back]
 
 
-def is_banded(offsets: Array, matrix: Matrix) -> bool:
-    """Whether every row stays close to its own state. Rows are sorted, so their ends tell."""
-    states, filled = owners_of(offsets), np.flatnonzero(np.diff(matrix.indptr))
-    for rows in (filled[:: 1 + len(filled) // 1000], filled):
-        above = (matrix.indices[matrix.indptr[rows + 1] - 1] - states[rows]).max(initial=0)
-        below = (states[rows] - matrix.indices[matrix.indptr[rows]]).max(initial=0)
-        if not _is_narrow(above + below, matrix):
+def is_banded(live: Array, offsets: Array, matrix: Matrix) -> bool:
+    """Whether every row stays close to its own state, unless it stops. A sample of the states settles most cases."""
+    firsts = matrix.indptr[offsets]
+    for start, stop in [(k, min(k + 50, len(live))) for k in range(0, len(live), 1 + len(live) // 20)] + [
+        (0, len(live))
+    ]:
+        heads = matrix.indices[firsts[start] : firsts[stop]]
+        distances = (heads - owners_of(firsts[start : stop + 1]) - start) * live[heads]
+        if not _is_narrow(int(distances.max(initial=0)) - int(distances.min(initial=0)), matrix):
             return False
     return True
 
@@ -155,7 +166,7 @@ def factorisation_sweeps(policy: PolicyOperator) -> float:
     if len(factors) > 1 and largest_row_sizes(factors).sum() > 20 * entries:
         return np.inf
     matrix = policy.matrix
-    if is_banded(np.arange(n_states + 1), matrix):
+    if is_banded(np.diff(matrix.indptr) > 0, np.arange(n_states + 1), matrix):
         return _BANDED_SWEEPS
     return float(200.0 * matrix.nnz + 0.5 * _separator(matrix) ** 3) / entries
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.arrays import Array, offsets_of, owners_of
+from mdpkit.arrays import EPSILON, Array, offsets_of, owners_of, peak
 from mdpkit.model.graph import depths
 from mdpkit.model.structure import Graph
 from mdpkit.solvers.bellman import Bellman, PolicyOperator
@@ -34,7 +34,15 @@ class LongRun:
             weights = np.abs(self.cycle_visits(system.regularised()))
             if weights.max() <= 1000:
                 break
-        self.solver = system.accurate()
+        self._system = system
+
+    @property
+    def is_slow(self) -> bool:
+        return self._system.is_slow
+
+    @cached_property
+    def solver(self) -> System | Elimination:
+        return self._system.accurate()
 
     def _heaviest(self, weights: Array) -> Array:
         members = np.flatnonzero(self.classes.members)
@@ -67,13 +75,26 @@ class LongRun:
 
     def bias(self, rewards: Array) -> Array:
         bias = np.zeros(len(rewards))
-        # The second pass removes the rounding of the gain, which a long cycle multiplies.
-        for _ in range(2):
+        # A second pass removes the rounding of a factorisation, but would itself cancel on a slow chain's huge values.
+        for _ in range(1 if isinstance(self.solver, Elimination) else 2):
             excess = rewards + self.matrix @ bias - bias
             excess -= self.mean(excess)
             excess[self.anchors] = 0.0
             bias += self.solver.solve(excess)
         return bias - self.mean(bias)
+
+    def is_reliable(self, rewards: Array, bias: Array) -> bool:
+        """Whether the rounding of the gain, added up over a cycle, leaves the bias six digits."""
+        if not self.is_slow:
+            return True
+        if not isinstance(self.solver, Elimination) and self.solver is not self._system:
+            return False
+        doubts = np.where(
+            rewards != self.mean(rewards), 4 * EPSILON * (np.abs(rewards) + self.mean(np.abs(rewards))), 0
+        )
+        return bool(
+            np.isfinite(bias).all() and peak(self.solver.solve(doubts)) <= 1e-6 * max(1.0, peak(bias), peak(rewards))
+        )
 
     def shares(self, start: Array) -> Array:
         """The share of the time spent in each state, from a distribution over them."""

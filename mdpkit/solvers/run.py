@@ -88,6 +88,8 @@ class Run:
     iterations: int = 0
     started: float = field(default_factory=time.monotonic)
     is_aside: bool = False
+    is_rough: bool = False
+    """Whether only the cheaper proofs are worth trying."""
     scale: float = 1.0
     """What the rewards have been multiplied by, which progress and history undo."""
     _lift: Lift | None = None
@@ -106,7 +108,7 @@ class Run:
     def aside(self, tolerance: float | None = None) -> Run:
         """A run for work on the side, which shares only the clock."""
         tolerance = self.tolerance if tolerance is None else tolerance
-        return Run(tolerance, time_limit=self.time_limit, started=self.started, is_aside=True)
+        return Run(tolerance, time_limit=self.time_limit, started=self.started, is_aside=True, is_rough=self.is_rough)
 
     def explain(self, choice: str) -> None:
         log.log(logging.DEBUG if self.is_aside else logging.INFO, choice)
@@ -127,7 +129,7 @@ class Run:
         is_cut_short = answer.failure not in (None, ROUNDING)
         if self.is_met(answer) or (not is_cut_short and self.is_met_relaxed(answer)):
             return replace(answer, failure=None)
-        return replace(answer, failure=answer.failure or ROUNDING)
+        return replace(answer, failure=answer.failure if is_cut_short else self.aside().why_stop() or ROUNDING)
 
     @property
     def seconds_left(self) -> float:

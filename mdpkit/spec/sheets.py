@@ -24,7 +24,7 @@ _GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<group>[.,' \xa0\u202f\u2019])\d{3}((?P=group)\d{3})*(?P<rest>[.,]\d+)?", re.ASCII
 )
 _DATE = re.compile(
-    r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}|\d{1,2}[-. ]+(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*", re.I
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}[-. ]+(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*", re.I
 )
 
 
@@ -88,6 +88,8 @@ class Sheet:
     def check_columns(self, known: Sequence[str], lacks_one: bool) -> None:
         """Another column, such as notes, is passed over unless it could be one of the known ones, misnamed."""
         for name in self.header:
+            if name and [other.casefold() for other in self.header].count(name.casefold()) > 1:
+                raise self.mistake(None, f"the column {quote(name)} is there twice")
             if name and name.casefold() not in known and (lacks_one or nearest(name, known)):
                 raise self.mistake(None, f"unknown column {quote(name)}", suggest(name, known))
 
