@@ -44,6 +44,8 @@ if __name__ == "__main__":
     (n_states, n_actions), width = rewards.shape, targets.shape[-1]
     entries = (np.broadcast_to(each, (n_states, n_actions, width)).ravel() for each in (chances, targets))
     matrix = sparse.csr_matrix((*entries, width * np.arange(rewards.size + 1)), (rewards.size, n_states))
+    if sys.argv[1] == "grid":
+        matrix.sum_duplicates()  # Otherwise rounding breaks its ties badly, and it takes several times longer.
     problem = DiscreteDP(rewards.ravel(), matrix, discount, *np.divmod(np.arange(rewards.size), n_actions))
     settings = {"epsilon": 2 * float(sys.argv[3]), "k": int(sys.argv[2]), "max_iter": 10**6}
     print(problem.solve("mpi", v_init=np.zeros(n_states), **settings).v[0])
