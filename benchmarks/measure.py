@@ -34,17 +34,15 @@ def race(*contenders: Callable[[], Any], repeats: int = 5) -> list[float]:
     return [min(times) for times in zip(*rounds[1:], strict=True)]
 
 
-def process(command: Sequence[Any], **environment: str) -> tuple[str, float]:
-    """What a command prints, and its peak memory in MB."""
-    child = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, text=True, cwd=ROOT, env=os.environ | environment
-    )
-    assert child.stdout is not None
-    printed = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return printed, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+def process(command: Sequence[Any], **environment: str) -> str:
+    """What a command prints."""
+    arguments = list(map(str, command))
+    return subprocess.check_output(arguments, text=True, cwd=ROOT, env=os.environ | environment)
+
+
+def peak_megabytes() -> float:
+    """Of this process, on Linux. `ru_maxrss` would start from the peak of its parent."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def header(*names: str) -> None:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,18 @@ from benchmarks.solving import BEST_K
 IMPORTS = [sys.executable, "-c", "import numpy, scipy.sparse, pydantic, typer, rich"]
 MEASURED = """
 import json, sys, time, mdpkit
-from benchmarks.measure import race, timed
+from benchmarks.measure import peak_megabytes, race, timed
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels import kernels_for
 mdpkit.load("tmaze"), mdpkit.load("forest")
-seconds, mdp = timed(lambda: mdpkit.load(sys.argv[1], parameters=json.loads(sys.argv[2])))
+seconds, mdp = timed(lambda: mdpkit.load(sys.argv[1], **json.loads(sys.argv[2])))
 solving = timed(lambda: mdpkit.solve(mdp))[0]
 matrix = mdp.transitions
 with kernels_for(matrix.nnz, None) as kernels:
     bellman = Bellman.of(mdp, kernels)
     sweep = race(lambda: bellman.backup(bellman.fixed))[0]
-print(json.dumps([seconds, solving, sweep, (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 1e6]))
+size = (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 1e6
+print(json.dumps([seconds, solving, sweep, size, peak_megabytes()]))
 """
 
 
@@ -35,7 +37,7 @@ def file_to_answer() -> None:
         solution = mdpkit.solve(mdpkit.load(bench(name)))
         error = 1e-8 * np.abs(solution.values).max()
         script = partial(process, [sys.executable, "-m", "benchmarks.by_hand", name, BEST_K[name], error])
-        assert abs(solution.mdp.sign * float(script()[0]) - solution.values[0]) <= 2 * error
+        assert abs(solution.mdp.sign * float(script()) - solution.values[0]) <= 2 * error
         ours, theirs = race(partial(process, [*MDPKIT, "solve", bench(name)]), script, repeats=3)
         row(name, ours, theirs, theirs / ours, "numpy by hand, then QuantEcon")
 
@@ -59,29 +61,23 @@ def busy_core() -> None:
             hog.kill()
 
 
-def _measured(name: str, **parameters: int) -> tuple[float, ...]:
+def _measured(name: str, **options: Any) -> tuple[float, ...]:
     """Seconds to compile, to solve and to back up; MB of the matrix and at the peak."""
-    printed, megabytes = process([sys.executable, "-c", MEASURED, bench(name), json.dumps(parameters)])
-    return *json.loads(printed), megabytes
+    return tuple(json.loads(process([sys.executable, "-c", MEASURED, bench(name), json.dumps(options)])))
 
 
 def memory() -> None:
     header("model", "matrix, MB", "peak, MB", "allowed, MB", "compile, s", "solve, s")
-    cases = [(name, {}) for name in ("grid", "tandem", "inventory", "pipeline", "chain")]
-    for name, parameters in [*cases, ("grid", {"n": 3200})]:
-        compiling, solving, _, matrix, peak = _measured(name, **parameters)
-        row(
-            name + "".join(f", {k} = {v}" for k, v in parameters.items()),
-            matrix,
-            peak,
-            3 * matrix + 400,
-            compiling,
-            solving,
-        )
+    cases: list[tuple[str, dict[str, Any]]] = [(x, {}) for x in ("grid", "tandem", "inventory", "pipeline", "chain")]
+    cases += [(f"grid, n = {n}", {"parameters": {"n": n}}) for n in (1000, 3200)]
+    cases += [(f"grid, n = {n}, discount 1", {"parameters": {"n": n}, "discount": 1}) for n in (1000, 3200)]
+    for name, options in cases:
+        compiling, solving, _, matrix, peak = _measured(name.split(",")[0], **options)
+        row(name, matrix, peak, 3 * matrix + 400, compiling, solving)
 
 
 def growth() -> None:
     header("model", "compile time", "time per backup", "peak memory")
     for name, sizes in (("grid", (500, 1581)), ("chain", (10**6, 10**7))):
-        small, large = (np.min([_measured(name, n=n) for _ in range(2)], axis=0) for n in sizes)
+        small, large = (np.min([_measured(name, parameters={"n": n}) for _ in range(3)], axis=0) for n in sizes)
         row(f"{name}, n = {sizes[0]:,} to {sizes[1]:,}", *(float(large[k] / small[k]) for k in (0, 2, 4)))

@@ -1,6 +1,7 @@
 """From a compiled model to its values."""
 
 import statistics
+import sys
 import tracemalloc
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import mdpkit
-from benchmarks.measure import MDPKIT, MODELS, bench, header, process, race, row, timed
+from benchmarks.measure import MODELS, bench, header, process, race, row, timed
 from mdpkit.jit import kernel
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels import kernels_for
@@ -115,8 +116,16 @@ def total() -> None:
     row("chain", ours, theirs, theirs / ours, "only building it")
 
 
+PEAK = """
+import sys, mdpkit
+from benchmarks.measure import peak_megabytes
+mdpkit.solve(mdpkit.load(sys.argv[1]))
+print(peak_megabytes())
+"""
+
+
 def steps() -> None:
-    seconds, (_, megabytes) = timed(lambda: process([*MDPKIT, "solve", bench("rental")]))
+    seconds, megabytes = timed(lambda: float(process([sys.executable, "-c", PEAK, bench("rental")])))
     print(f"rental, lot = 200: {seconds:.1f} s and {megabytes:.0f} MB for the whole process")
     mdp = mdpkit.load(bench("rental"), parameters={"lot": 60})
     peer, k = quantecon(mdp, mdpkit.solve(mdp, tolerance=1e-11).values, K_TO_TRY)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
 Array: TypeAlias = NDArray[Any]
@@ -12,16 +12,18 @@ Matrix: TypeAlias = csr_array
 
 EPSILON = float(np.finfo(np.float64).eps)
 UNIT_ROUNDOFF = EPSILON / 2
+_MANY_ROWS = 5_000
+_MOST_SPARE = 2**28
 
 
 def index_type(largest: int) -> type[np.signedinteger[Any]]:
     return np.int32 if largest < 2**31 else np.int64
 
 
-def offsets_of(counts: Array) -> Array:
+def offsets_of(counts: Array, dtype: DTypeLike = np.int64) -> Array:
     """Where each row starts, and where the last one ends."""
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
+    offsets = np.zeros(len(counts) + 1, dtype)
+    np.cumsum(counts, dtype=dtype, out=offsets[1:])
     return offsets
 
 
@@ -45,6 +47,18 @@ def reduce_rows(operation: np.ufunc, items: Array, offsets: Array, empty: Any) -
     if len(items):
         result[filled] = operation.reduceat(items, offsets[:-1][filled])
     return result
+
+
+def sum_rows(items: Array, offsets: Array) -> Array:
+    """Each row's sum of floats. On many short rows, a product with a matrix is several times faster than `reduceat`."""
+    if len(offsets) < _MANY_ROWS:
+        return reduce_rows(np.add, items, offsets, 0.0)
+    return np.asarray(csr(items, np.zeros(len(items), np.int32), offsets, 1) @ np.ones(1))
+
+
+def any_in_rows(chosen: Array, offsets: Array) -> Array:
+    counts = offsets_of(chosen, index_type(len(chosen)))[offsets]
+    return np.greater(counts[1:], counts[:-1])
 
 
 def first_in_rows(chosen: Array, offsets: Array) -> Array:
@@ -89,9 +103,11 @@ def distinct_rows(columns: Sequence[Array], size: int) -> tuple[Array, Array]:
 
 
 def positions_in(ordered: Array, items: Array) -> Array:
-    """Each item's position in a sorted array, or -1."""
+    """Each item's position in a sorted array of distinct items, or -1."""
     if not len(ordered):
         return np.full(len(items), -1)
+    if ordered.dtype.kind == items.dtype.kind == "i" and ordered[0] == 0 and ordered[-1] == len(ordered) - 1:
+        return np.where((items >= 0) & (items < len(ordered)), items, np.int64(-1))
     positions = np.minimum(np.searchsorted(ordered, items), len(ordered) - 1)
     return np.where(ordered[positions] == items, positions, -1)
 
@@ -104,9 +120,31 @@ def csr(data: Array, columns: Array, offsets: Array, width: int) -> Matrix:
 
 
 def row_sums(matrix: Matrix) -> Array:
-    return reduce_rows(np.add, matrix.data, matrix.indptr, 0.0)
+    return sum_rows(matrix.data, matrix.indptr)
 
 
 def peak(items: Array) -> float:
     """The largest magnitude, or 0."""
     return max(float(items.max(initial=0)), -float(items.min(initial=0)))
+
+
+class Growing:
+    """An array that is made a piece at a time, without holding the pieces and the whole at once."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._room, self._size = np.empty(0, dtype), 0
+
+    def add(self, items: Array, share: float) -> None:
+        """`share` is about how much of the whole there will then be. Room that is never written costs no memory."""
+        size = self._size + len(items)
+        if size > len(self._room):
+            spare = size if share < 1 / 64 else min(int(2 * size * (1 / share - 1)), size + _MOST_SPARE)
+            room = np.empty(size + spare, self._room.dtype)
+            room[: self._size] = self._room[: self._size]
+            self._room = room
+        self._room[self._size : size], self._size = items, size
+
+    def finished(self) -> Array:
+        whole, self._room = self._room, np.empty(0, self._room.dtype)
+        whole.resize(self._size, refcheck=False)
+        return whole

@@ -9,7 +9,20 @@ from exact import Model
 from models import assert_earned, assert_proved, random_listed, random_sparse
 
 import mdpkit
-from mdpkit.solvers.kernels import Kernels, kernels_for
+from mdpkit.solvers.kernels import Kernels, kernels_for, ordered
+
+GRID = {
+    "terminal": "x == 0 and y == 0",
+    "variables": {"x": {"min": 0, "max": 99}, "y": {"min": 0, "max": 99}},
+    "actions": {
+        "go": {
+            "choose": {"dx": [-1, 0], "dy": [-1, 0]},
+            "draw": {"wind": "bernoulli(0.3)"},
+            "next": {"x": "clip(x + dx + wind, 0, 99)", "y": "clip(y + dy + wind, 0, 99)"},
+            "cost": "1 + dx * dy",
+        }
+    },
+}
 
 
 def test_each_compiled_kernel_agrees_with_numpy(compiled_kernels):
@@ -24,7 +37,14 @@ def test_each_compiled_kernel_agrees_with_numpy(compiled_kernels):
                 q = kernels.affine(matrix, x, 0.9, mdp.rewards)
                 near = kernels.first_at_least(offsets, q, best - 0.1)
                 results.append(
-                    [best, pairs, q, near, kernels.select(matrix, pairs) @ x, *kernels.differences(offsets, matrix, x)]
+                    [
+                        best,
+                        pairs,
+                        q,
+                        near,
+                        kernels.select(matrix, pairs) @ x,
+                        *kernels.advantages(offsets, matrix, x, 0.9, rewards, 2),
+                    ]
                 )
         assert fast.is_compiled
         for mine, theirs in zip(*results, strict=True):
@@ -67,3 +87,16 @@ for name in bundled_specs():
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("discount", [0.999, 1])
+def test_sweeps_by_windows_equal_those_on_a_whole_copy(compiled_kernels, monkeypatch, discount):
+    mdp = mdpkit.from_spec(GRID, discount=discount)
+    whole = mdpkit.solve(mdp)
+    monkeypatch.setattr(ordered, "MOST_KEPT", 1_000)
+    monkeypatch.setattr(ordered, "WINDOW", 7_000)
+    windowed = mdpkit.solve(mdp)
+    assert windowed.method == "modified-policy-iteration"
+    assert np.array_equal(windowed.values, whole.values)
+    exact = mdpkit.solve(mdp, "policy-iteration")
+    assert (np.abs(windowed.values - exact.values) <= windowed.errors + exact.errors).all()

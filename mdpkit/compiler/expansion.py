@@ -8,10 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr, distinct, distinct_rows, offsets_of, positions_in
+from mdpkit.arrays import Array, Growing, Matrix, distinct_rows, offsets_of, positions_in
 from mdpkit.compiler.program import Program, Step
+from mdpkit.compiler.rows import Factor, Rows, gathered
 from mdpkit.compiler.separable import apply_separated, separated
-from mdpkit.compiler.step import PIECE, Budget, Rows, Stepper, choice_column, guarded
+from mdpkit.compiler.step import PIECE, Budget, Stepper, choice_column, guarded
 from mdpkit.compiler.variables import KEY
 from mdpkit.errors import Problem, Site
 from mdpkit.expressions.evaluate import rows_where
@@ -72,10 +73,7 @@ class Expander:
         run = _Run(self, keys, limits, False, keeps_outcomes=True)
         expansion, sign = run.expansion(), -1.0 if self.program.objective == "cost" else 1.0
         *earlier, last = (
-            Stage(
-                factor.indptr, factor.indices, factor.data, np.zeros(factor.nnz) if paid is None else sign * paid + 0.0
-            )
-            for factor, paid in zip(expansion.factors, run.paid, strict=True)
+            Stage(x.matrix.indptr, x.matrix.indices, x.matrix.data, sign * x.paid + 0.0) for x in run.factors
         )
         return *earlier, replace(last, targets=positions_in(keys, expansion.targets)[last.targets])
 
@@ -88,9 +86,8 @@ class _Run:
         self.variables = expander.program.variables
         self.budget = Budget(limits)
         self.confined, self.keeps_outcomes = confined, keeps_outcomes
-        self.paid: list[Array | None] = []
         self.sources = [keys]
-        self.factors: list[Matrix] = []
+        self.factors: list[Factor] = []
         self.failures: dict[Site, _Failure] = {}
         self.action_ids: dict[Action, int] = {}
         self.terminal = np.zeros(len(keys), bool)
@@ -98,20 +95,23 @@ class _Run:
 
     def expansion(self) -> Expansion:
         keys = self.sources[0]
-        chunks = list(self._in_chunks(0, self._act))
-        state_offsets = offsets_of(np.concatenate([counts for counts, _, _ in chunks]))
-        ids = np.concatenate([ids for _, ids, _ in chunks])
-        parts = [rows for _, _, rows in chunks]
-        del chunks
-        payoffs = [self._add_factor(parts)]
+        counts, ids = Growing(np.int32), Growing(np.int32)
+
+        def acted() -> Iterator[tuple[Rows, float]]:
+            for (own_counts, own_ids, rows), share in self._in_chunks(0, self._act):
+                counts.add(own_counts, share)
+                ids.add(own_ids, share)
+                yield rows, share
+
+        self._add_factor(acted())
         for stage in range(1, len(self.program.then) + 1):
-            payoffs.append(self._add_factor(list(self._in_chunks(stage, self._follow))))
-        means, magnitudes = payoffs.pop()
-        for factor, (own_means, own_magnitudes) in zip(self.factors[-2::-1], payoffs[::-1], strict=True):
-            means, magnitudes = own_means + factor @ means, own_magnitudes + factor @ magnitudes
+            self._add_factor(self._in_chunks(stage, self._follow))
+        state_offsets, pair_actions = offsets_of(counts.finished()), ids.finished()
         ordered = sorted(self.action_ids)
         ranks = np.argsort([self.action_ids[action] for action in ordered]).astype(np.int32)
-        labels, pair_actions = [self._label(action) for action in ordered], ranks.take(ids)
+        labels = [self._label(action) for action in ordered]
+        if (ranks != np.arange(len(ranks))).any():
+            pair_actions = ranks[pair_actions]
         seen = {position for position, _ in ordered}
         return Expansion(
             keys=keys,
@@ -120,28 +120,32 @@ class _Run:
             pair_actions=pair_actions,
             actions=labels,
             idle_actions=[step.name for position, step in enumerate(self.program.actions) if position not in seen],
-            factors=self.factors,
+            factors=[factor.matrix for factor in self.factors],
             targets=self.sources[-1],
-            payoffs=without_noise(means, magnitudes),
+            payoffs=self._payoffs(),
             problems=[self._problem(x, state_offsets, pair_actions, labels) for x in self.failures.values()],
             outcomes=self.budget.spent,
         )
 
-    def _add_factor(self, parts: list[Rows]) -> tuple[Array, Array]:
-        rows = Rows.joined(parts or [self.nothing])
-        parts.clear()
-        targets, columns = distinct(rows.keys)
-        self.sources.append(targets.astype(self.sources[0].dtype, copy=False))
-        self.factors.append(csr(rows.chances, columns, offsets_of(rows.counts), len(targets)))
-        self.paid.append(rows.paid)
-        return rows.payoffs, rows.magnitudes
+    def _add_factor(self, pieces: Iterator[tuple[Rows, float]]) -> None:
+        key_type, is_only_step = self.sources[0].dtype, not self.program.then
+        self.factors.append(gathered(pieces, key_type, is_only_step=is_only_step, keeps_outcomes=self.keeps_outcomes))
+        self.sources.append(self.factors[-1].targets)
 
-    def _in_chunks(self, stage: int, work: Callable[[int, Array], T]) -> Iterator[T]:
+    def _payoffs(self) -> Array:
+        *earlier, last = self.factors
+        means, magnitudes = last.payoffs, last.magnitudes
+        for factor in reversed(earlier):
+            means, magnitudes = factor.payoffs + factor.matrix @ means, factor.magnitudes + factor.matrix @ magnitudes
+        return without_noise(means, magnitudes) if earlier else means
+
+    def _in_chunks(self, stage: int, work: Callable[[int, Array], T]) -> Iterator[tuple[T, float]]:
+        """Each chunk's result, and the share of the rows that is then done."""
         size, start, is_sampled = len(self.sources[stage]), 0, False
         while start < size:
             fan_out = self.fan_outs.get(stage, PIECE / 4)
             stop, before = min(size, start + max(1, int(2 * PIECE / fan_out))), self.budget.spent
-            yield work(stage, np.arange(start, stop))
+            yield work(stage, np.arange(start, stop)), stop / size
             measured = (self.budget.spent - before) / (stop - start)
             # The first rows may be the light ones, so chunks grow gradually.
             self.fan_outs[stage], start = max(measured, fan_out / 16, 2.0), stop
@@ -251,8 +255,8 @@ class _Run:
         row, step, seen = failure.row, failure.step, failure.error.example
         action = ""
         if failure.stage:
-            for factor in reversed(self.factors[: failure.stage]):
-                row = int(np.searchsorted(factor.indptr, np.argmax(factor.indices == row), side="right")) - 1
+            for matrix in (factor.matrix for factor in reversed(self.factors[: failure.stage])):
+                row = int(np.searchsorted(matrix.indptr, np.argmax(matrix.indices == row), side="right")) - 1
             action = labels[pair_actions[row]]
             row = int(np.searchsorted(state_offsets, row, side="right")) - 1
         elif step is not None:

@@ -66,7 +66,9 @@ def expand_reachable(expander: Expander, start: Array, limits: Limits) -> Expans
             next_guess = 2 * rounds
         if guess is not None and (expansion := _expand_guess(expander, guess, fan_out, limits)):
             onward = positions_in(guess, expansion.targets)
-            reached = reached_through(expansion.state_offsets, expansion.factors, onward, positions_in(guess, frontier))
+            # A search from one state needs no copy of the graph.
+            sources = positions_in(guess, start if len(guess) == space.size else frontier)
+            reached = reached_through(expansion.state_offsets, expansion.factors, onward, sources)
             fresh = found.add(expansion.targets[reached])
             if len(found) == len(guess) == space.size:
                 return expansion

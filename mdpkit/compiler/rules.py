@@ -47,20 +47,23 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
     if not problems:
         _check_actions(expansion, variables, problems)
     sign = -1.0 if program.objective == "cost" else 1.0
-    stops, terminal_values, horizon_values = expansion.terminal, np.zeros(len(keys)), np.zeros(len(keys))
+    stops, terminal_values = expansion.terminal, np.zeros(len(keys))
+    horizon_values = terminal_values
     with problems.gathering():
         if program.terminal_value is not None:
             terminal_values[stops] = sign * on_states(program.terminal_value, variables, keys[stops], reals) + 0.0
     with problems.gathering():
-        horizon_values[stops] = terminal_values[stops]
         if program.horizon_value is not None and program.criterion.horizon is not None:
+            horizon_values = terminal_values.copy()
             horizon_values[~stops] = sign * on_states(program.horizon_value, variables, keys[~stops], reals) + 0.0
     problems.raise_if_any()
     initial = None
     if start is not None:
         initial = np.zeros(len(keys))
         initial[positions_in(keys, start[0])] = start[1]
-    *earlier, last = expansion.factors
+    (*earlier, last), rewards = expansion.factors, expansion.payoffs
+    rewards *= sign
+    rewards += 0.0
     if len(columns) < len(keys):
         last = csr(last.data, columns.astype(last.indices.dtype).take(last.indices), last.indptr, len(keys))
     idle = [f"the action {name} is never available" for name in expansion.idle_actions if program.has_actions]
@@ -70,7 +73,7 @@ def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
         state_offsets=expansion.state_offsets,
         pair_actions=expansion.pair_actions,
         factors=compact([*earlier, last], limits),
-        rewards=sign * expansion.payoffs + 0.0,
+        rewards=rewards,
         criterion=program.criterion,
         terminal_values=terminal_values,
         horizon_values=horizon_values,

@@ -6,7 +6,8 @@ import numpy as np
 
 from mdpkit.arrays import Array, distinct
 from mdpkit.compiler.program import Branch, Step
-from mdpkit.compiler.step import Rows, Stepper
+from mdpkit.compiler.rows import Rows
+from mdpkit.compiler.step import Stepper
 from mdpkit.compiler.variables import KEY
 from mdpkit.expressions.frame import Frame
 from mdpkit.expressions.tree import Node

@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdpkit.arrays import Array, distinct, index_type, offsets_of, positions_in, ranges
+from mdpkit.arrays import Array, distinct, index_type, offsets_of, positions_in
 from mdpkit.compiler.program import Branch, Choice, Step
+from mdpkit.compiler.rows import Rows
 from mdpkit.compiler.variables import KEY, Variables, index_column
 from mdpkit.errors import ROOT, Site
 from mdpkit.expressions.arithmetic import calculate
@@ -23,41 +24,6 @@ from mdpkit.limits import Limits
 from mdpkit.model.probability import SUM_REMEDY, normalise, sums_to_one
 
 PIECE = 2**16
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows of a stochastic matrix whose columns are keys of states, each with its mean payoff."""
-
-    counts: Array
-    keys: Array
-    chances: Array
-    payoffs: Array
-    magnitudes: Array
-    """The mean absolute payoff, against which a payoff is judged to be mere rounding."""
-    paid: Array | None = None
-    """Each outcome's own payoff, where outcomes are kept apart. None stands for zeros."""
-
-    @staticmethod
-    def staying(keys: Array) -> Rows:
-        zeros = np.zeros(len(keys))
-        return Rows(np.ones(len(keys), np.int32), keys, np.ones(len(keys)), zeros, zeros)
-
-    @staticmethod
-    def joined(parts: Sequence[Rows]) -> Rows:
-        if len(parts) == 1:
-            return parts[0]
-        *common, _ = Rows.__annotations__
-        paid = None
-        if any(part.paid is not None for part in parts):
-            paid = np.concatenate([np.zeros(len(part.keys)) if part.paid is None else part.paid for part in parts])
-        return Rows(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in common}, paid=paid)
-
-    def reordered(self, order: Array) -> Rows:
-        entries = ranges(offsets_of(self.counts)[order], self.counts[order])
-        by_row = self.counts[order], self.payoffs[order], self.magnitudes[order]
-        paid = None if self.paid is None else self.paid[entries]
-        return Rows(by_row[0], self.keys.take(entries), self.chances.take(entries), *by_row[1:], paid)
 
 
 class Budget:

@@ -132,7 +132,13 @@ class Tables:
 def index(container: Value, key: Value) -> Value:
     if isinstance(container, Coded) and is_of_type(container, dict).any():
         as_lists(container, dict | list | str, "a list, a table or text")
-        positions = Tables.of(container.palette).positions(container.codes, key)
+        tables, parts = Tables.of(container.palette), container.palette.parts
+        if len(container.codes) == 1 and isinstance(key, Coded) and len(key.palette.items) < len(key.codes):
+            # One table and few keys: each is looked up once.
+            positions = tables.positions(container.codes, Coded(np.arange(len(key.palette.items)), key.palette))
+            if positions.min() >= 0:
+                return take(take(parts, positions), key.codes)
+        positions = tables.positions(container.codes, key)
         if (missing := positions < 0).any():
             row = int(np.argmax(missing))
             wanted, table = item(key, row), item(container, row)
@@ -140,7 +146,7 @@ def index(container: Value, key: Value) -> Value:
             if isinstance(wanted, float):
                 remedy += ' In TOML, a key with a decimal point needs quotes, as in "0.5" = 1.'
             raise Invalid(missing, f"the table has no key {quote(wanted)}", remedy.strip())
-        return take(container.palette.parts, positions)
+        return take(parts, positions)
     lists = as_lists(container, list | str, "a list, a table or text")
     at = integers(key, "an index")
     require(

@@ -20,9 +20,19 @@ def digraph(heads: Array, offsets: Array) -> Matrix:
     return csr(np.broadcast_to(1.0, len(heads)), heads, offsets, len(offsets) - 1)
 
 
+def reversed_edges(heads: Array, offsets: Array, n_nodes: int) -> tuple[Array, Array]:
+    """The rows that lead to each node, and their offsets."""
+    by_column = csr(np.ones(len(heads), bool), heads, offsets, n_nodes).tocsc()
+    return by_column.indices, by_column.indptr
+
+
 def breadth_first(heads: Array, offsets: Array, sources: Array) -> tuple[Array, Array]:
     """The nodes that the sources reach, nearest first, and the node from which each was first reached."""
     root = len(offsets) - 1
+    if len(sources) == 1:
+        order, parents = csgraph().breadth_first_order(digraph(heads, offsets), int(sources[0]))
+        parents[sources[0]] = root
+        return order, parents
     rooted = digraph(np.append(heads, sources.astype(heads.dtype)), np.append(offsets, len(heads) + len(sources)))
     order, parents = csgraph().breadth_first_order(rooted, root)
     return order[1:], parents[:-1]
@@ -52,6 +62,10 @@ def reached_through(state_offsets: Array, factors: Sequence[Matrix], onward: Arr
 
     `onward` gives the state that each of those columns is, or -1 where the search is to stop.
     """
+    if len(factors) == 1 and np.array_equal(onward, np.arange(len(state_offsets) - 1)):
+        reached, matrix = np.zeros(len(onward), bool), factors[0]
+        reached[breadth_first(matrix.indices, matrix.indptr[state_offsets], sources)[0]] = True
+        return reached
     firsts = offsets_of(np.array([len(state_offsets) - 1, *(factor.shape[1] for factor in factors)]))
     heads = [factor.indices + int(first) for factor, first in zip(factors, firsts[1:], strict=False)]
     counts = [np.diff(factors[0].indptr[state_offsets]), *(np.diff(factor.indptr) for factor in factors[1:])]

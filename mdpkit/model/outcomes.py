@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr, distinct, offsets_of, owners_of, ranges, reduce_rows
+from mdpkit.arrays import Array, Matrix, csr, distinct, offsets_of, owners_of, ranges, reduce_rows, sum_rows
 from mdpkit.model.probability import normalise, without_noise
 from mdpkit.model.product import product
 
@@ -50,7 +50,7 @@ class Stage:
     def mean_rewards(self) -> Array:
         """A reward that is the same for every outcome is kept to the last bit."""
         low, high = (reduce_rows(end, self.rewards, self.offsets, 0.0) for end in (np.minimum, np.maximum))
-        sums = (reduce_rows(np.add, self.chances * x, self.offsets, 0.0) for x in (self.rewards, np.abs(self.rewards)))
+        sums = (sum_rows(self.chances * x, self.offsets) for x in (self.rewards, np.abs(self.rewards)))
         return np.where(low == high, low, without_noise(*sums))
 
     def __call__(self) -> tuple["Stage"]:

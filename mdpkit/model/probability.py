@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.arrays import EPSILON, Array, reduce_rows
+from mdpkit.arrays import EPSILON, Array, sum_rows
 
 SUM_TOLERANCE = 1e-5
 SUM_REMEDY = 'Probabilities must sum to 1, to within 1e-5. In a spec, write a third as "1/3".'
@@ -20,8 +20,8 @@ def sums_to_one(sums: Array) -> Array:
 
 def normalise(chances: Array, offsets: Array) -> None:
     """Divide each row by its sum, in place. The error bounds rely on every model's rows being so."""
-    sums = reduce_rows(np.add, chances, offsets, 1.0)
-    if (sums != 1).any():
+    sums = sum_rows(chances, offsets)
+    if ((sums != 1) & (sums != 0)).any():
         chances /= np.repeat(sums, np.diff(offsets))
 
 

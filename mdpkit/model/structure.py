@@ -11,7 +11,7 @@ import numpy as np
 from mdpkit.arrays import (
     Array,
     Matrix,
-    csr,
+    any_in_rows,
     distinct,
     first_in_rows,
     offsets_of,
@@ -21,7 +21,7 @@ from mdpkit.arrays import (
     sorted_set,
 )
 from mdpkit.jit import kernel
-from mdpkit.model.graph import breadth_first, strong_components
+from mdpkit.model.graph import breadth_first, reversed_edges, strong_components
 
 _WIDE_ROUNDS = 2_000
 """Rounds of numpy after which a cascade is deep enough to repay a compiled loop."""
@@ -55,6 +55,8 @@ class Components:
         return np.append(by_component, by_component.dtype.type(elsewhere))[self.labels]
 
     def only(self, chosen: Array, owners: Array) -> Components:
+        if chosen.all():
+            return self
         labels = self.by_state(np.where(chosen, np.cumsum(chosen) - 1, -1), -1)
         return Components(labels, self.inside & (labels[owners] >= 0))
 
@@ -81,13 +83,12 @@ class Graph:
     @cached_property
     def _incoming(self) -> tuple[Array, Array]:
         """The rows that lead to each state, and their offsets."""
-        matrix = self.matrix
-        by_column = csr(np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr, self.n_states).tocsc()
-        return by_column.indices, by_column.indptr
+        return reversed_edges(self.matrix.indices, self.matrix.indptr, self.n_states)
 
     def release(self) -> None:
-        """Free the index of incoming rows, which is made again if it is needed."""
-        self.__dict__.pop("_incoming", None)
+        """Free the indexes of rows, which are made again if they are needed."""
+        for name in ("_incoming", "owners"):
+            self.__dict__.pop(name, None)
 
     @cached_property
     def self_loops(self) -> Array:
@@ -103,15 +104,18 @@ class Graph:
     def rows_leaving(self, labels: Array) -> Array:
         """The rows that may lead to a state with another label than their own state's."""
         own = np.repeat(labels, np.diff(self.matrix.indptr[self.offsets]))
-        return reduce_rows(np.logical_or, labels[self.matrix.indices] != own, self.matrix.indptr, False)
+        return any_in_rows(labels[self.matrix.indices] != own, self.matrix.indptr)
 
     def nearest_first(self, targets: Array, rows: Array | None = None) -> Array:
         """The indices of the states that may reach a target by these rows, in the order of their distance."""
         sources = np.flatnonzero(targets)
         if not len(sources):
             return sources
+        if rows is None:
+            tails, offsets = reversed_edges(self.matrix.indices, self.matrix.indptr[self.offsets], self.n_states)
+            return breadth_first(tails, offsets, sources)[0]
         into, offsets = self._incoming
-        tails = self.owners if rows is None else np.where(rows, self.owners, self.owners.dtype.type(sources[0]))
+        tails = np.where(rows, self.owners, self.owners.dtype.type(sources[0]))
         return breadth_first(tails[into], offsets, sources)[0]
 
     def reaching(self, targets: Array, rows: Array | None = None) -> Array:
@@ -145,10 +149,11 @@ class Graph:
 
     def components(self, rows: Array | None = None) -> Array:
         """Each state's strongly connected component by these rows. Rows lead only to equal or lower labels."""
-        heads, counts = self.matrix.indices, np.diff(self.matrix.indptr)
-        if rows is not None:
-            heads, counts = heads[np.repeat(rows, counts)], counts * rows
-        return strong_components(heads, offsets_of(counts)[self.offsets])
+        heads = self.matrix.indices
+        if rows is None or rows.all():
+            return strong_components(heads, self.matrix.indptr[self.offsets])
+        counts = np.diff(self.matrix.indptr)
+        return strong_components(heads[np.repeat(rows, counts)], offsets_of(counts * rows, heads.dtype)[self.offsets])
 
     def end_components(self, rows: Array | None = None) -> Components:
         """The maximal end components of these rows. Those of a chain are its recurrent classes."""

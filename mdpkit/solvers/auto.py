@@ -13,10 +13,16 @@ from mdpkit.arrays import Array
 from mdpkit.jit import has_numba
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.bounds import BackupBounds
-from mdpkit.solvers.extrapolation import extrapolated, step_products
+from mdpkit.solvers.extrapolation import extrapolate, step_products
 from mdpkit.solvers.gauss_seidel import ordered, rounds
 from mdpkit.solvers.kernels.ordered import Ordered
-from mdpkit.solvers.linear import ALWAYS_FACTORISED, KRYLOV_SWEEPS, factorisation_sweeps, is_banded
+from mdpkit.solvers.linear import (
+    ALWAYS_FACTORISED,
+    FEWEST_SPARSE_SWEEPS,
+    KRYLOV_SWEEPS,
+    factorisation_sweeps,
+    is_banded,
+)
 from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import SHARE, Iterate, Run
 
@@ -95,9 +101,10 @@ class _Auto:
                 backup = bellman.backup(problem.unload())
                 yield Iterate.after("modified-policy-iteration", backup)
                 checked, aim = spent, change / max(2.0, self._shortfall(backup))
-                if spent > KRYLOV_SWEEPS / 4:
+                left = min(2 * spent, _sweeps_needed(marks, change / aim if aim else math.inf))
+                if spent > KRYLOV_SWEEPS / 4 and left > self.policies * FEWEST_SPARSE_SWEEPS:
                     budget = budget or self._cost_of_policy_iteration(backup)
-                    if min(2 * spent, _sweeps_needed(marks, change / aim if aim else math.inf)) > budget:
+                    if left > budget:
                         self.run.explain(f"policy iteration, since {spent:,} sweeps have left much to do")
                         return backup.values
             spent += sweeps
@@ -146,6 +153,6 @@ def _evaluated(bellman: Bellman, backup: Backup, reduction: float, most: int) ->
                 break
         fallback = None
         if len(stages) > _STAGES:
-            ahead = extrapolated(stages, step_products(stages, ignoring_shifts=bool(bellman.live.all())))
-            stages, fallback = ([stages[-1]], None) if ahead is None else ([ahead], stages[-1])
+            products, ahead = step_products(stages, ignoring_shifts=bool(bellman.live.all())), np.empty(len(stages[0]))
+            stages, fallback = ([ahead], stages[-1]) if extrapolate(stages, products, ahead) else ([stages[-1]], None)
     return stages[-1], done

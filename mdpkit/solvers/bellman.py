@@ -99,7 +99,7 @@ class Bellman:
         """Whether each state has rows, and so is not terminal."""
         return self.counts > 0
 
-    @cached_property
+    @property
     def owners(self) -> Array:
         return self.graph.owners if len(self.factors) == 1 else owners_of(self.offsets)
 
@@ -171,6 +171,11 @@ class Bellman:
         found = self.kernels.backup(self.offsets, self.factors[0], onward, self.discount, self.rewards, self.fixed)
         return Backup(values, *found)
 
+    def backup_by_table(self, values: Array) -> Backup:
+        """The same, by way of a Q value for every row."""
+        best = self.best(q := self.q(values), self.fixed)
+        return Backup(values, best, self.first_at_least(q, best))
+
     def best(self, by_pair: Array, empty: float | Array = 0.0) -> Array:
         return self.kernels.best(self.offsets, by_pair, empty)
 
@@ -187,15 +192,11 @@ class Bellman:
         With one matrix it is summed as differences of values, whose rounding does not grow with `|V|`.
         """
         rewards = self.rewards if rewards is None else rewards
+        if len(self.factors) == 1:
+            return self.kernels.advantages(self.offsets, self.matrix, values, self.discount, rewards, self.roundings)
         own = np.repeat(values, self.counts)
-        if len(self.factors) > 1:
-            sizes = np.abs(rewards) + self.expected(np.abs(values)) + np.abs(own)
-            return rewards + self.discount * self.expected(values) - own, self.rounding * sizes
-        means, sizes = self.kernels.differences(self.offsets, self.matrix, values)
-        own *= 1 - self.discount
-        terms = 2 * (np.diff(self.matrix.indptr) + self.roundings) + 6
-        errors = 1.01 * UNIT_ROUNDOFF * (terms * sizes + 4 * (np.abs(rewards) + np.abs(own)))
-        return rewards + self.discount * means - own, errors
+        sizes = np.abs(rewards) + self.expected(np.abs(values)) + np.abs(own)
+        return rewards + self.discount * self.expected(values) - own, self.rounding * sizes
 
     def with_rewards(self, rewards: Array) -> Bellman:
         """The same transitions with other rewards, and terminal states worth 0."""
@@ -206,14 +207,11 @@ class Bellman:
         rows = pairs[pairs >= 0]
         return replace(
             self,
-            offsets=self._offsets_among(rows),
+            offsets=np.searchsorted(rows, self.offsets),
             factors=(self.kernels.select(self.factors[0], rows), *self.factors[1:]),
             rewards=self.rewards[rows],
             reward_errors=None if self.reward_errors is None else self.reward_errors[rows],
         )
-
-    def _offsets_among(self, rows: Array) -> Array:
-        return offsets_of(np.bincount(np.searchsorted(self.offsets, rows, "right") - 1, minlength=self.n_states))
 
     def mixed(self, weights: Array) -> Bellman:
         """The problem with one row for each state: its rows, mixed with these probabilities."""

@@ -12,7 +12,7 @@ import numpy as np
 from mdpkit.arrays import Array, csr, offsets_of, owners_of, peak, ranges
 from mdpkit.model.structure import Components, Graph
 from mdpkit.solvers import linear_program
-from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.linear import ALWAYS_FACTORISED
 from mdpkit.solvers.long_run import LongRun
 from mdpkit.solvers.policy_iteration import policy_iteration
@@ -78,11 +78,7 @@ def _relative_iteration(blocks: Blocks, values: Array, run: Run, name: str, swee
     """Relative value iteration (White), on values or on Q, with sweeps of the policy alone after each backup."""
     bellman = blocks.bellman
     while True:
-        if name == "q-iteration":
-            best = bellman.best(q := bellman.q(values))
-            backup = Backup(values, best, bellman.first_at_least(q, best))
-        else:
-            backup = bellman.backup(values)
+        backup = bellman.backup_by_table(values) if name == "q-iteration" else bellman.backup(values)
         yield Iterate.after(name, backup)
         values = values + _STEP * backup.change
         if sweeps:

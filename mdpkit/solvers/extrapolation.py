@@ -8,6 +8,7 @@ from mdpkit.arrays import Array
 
 _SAMPLE = 8_000
 """About how many states are looked at."""
+_PIECE = 2**15
 
 
 def step_products(stages: Sequence[Array], *, ignoring_shifts: bool = False) -> Array:
@@ -21,18 +22,16 @@ def step_products(stages: Sequence[Array], *, ignoring_shifts: bool = False) -> 
     return products
 
 
-def extrapolated(stages: Sequence[Array], products: Array) -> Array | None:
-    """The mix of the stages whose step is least, if that is clearly less than the last one's."""
+def extrapolate(stages: Sequence[Array], products: Array, out: Array) -> bool:
+    """Write the mix of the stages whose step is least, if that is clearly less than the last one's."""
     if not (np.isfinite(products).all() and products[-1, -1] > 0):
-        return None
+        return False
     scaled = products / products.max() + 1e-13 * np.eye(len(products))
     mix = np.linalg.solve(scaled, np.ones(len(products)))
     mix /= mix.sum()
     if not mix @ scaled @ mix < scaled[-1, -1] / 2:
-        return None
-    result, term = stages[-1].copy(), np.empty(len(stages[-1]))
-    for weight, stage in zip(mix[:-1], stages[1:-1], strict=True):
-        np.subtract(stage, stages[-1], out=term)
-        term *= weight
-        result += term
-    return result
+        return False
+    for piece in (slice(start, start + _PIECE) for start in range(0, len(out), _PIECE)):
+        last = stages[-1][piece]
+        out[piece] = sum((w * (x[piece] - last) for w, x in zip(mix[:-1], stages[1:-1], strict=True)), last)
+    return True

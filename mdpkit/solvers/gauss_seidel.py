@@ -7,7 +7,7 @@ import numpy as np
 from mdpkit.arrays import Array
 from mdpkit.model.structure import Graph
 from mdpkit.solvers.bellman import Bellman
-from mdpkit.solvers.extrapolation import extrapolated, step_products
+from mdpkit.solvers.extrapolation import extrapolate, step_products
 from mdpkit.solvers.kernels.ordered import Ordered, finishing_order
 
 _FIRST_BOOST = 0.5
@@ -54,19 +54,18 @@ def _order(bellman: Bellman, values: Array | None) -> Array:
 def rounds(problem: Ordered) -> Iterator[tuple[float, int]]:
     """After each sweep that improves the policy: its largest change, and the number of sweeps since the last."""
     boost, sweeps, change = _FIRST_BOOST, _FEWEST_SWEEPS, problem.improve()
+    stages = [*np.empty((_STAGES, len(problem.values))), problem.values]
     while True:
         yield change, _STAGES * sweeps
-        stages = []
-        for _ in range(_STAGES):
-            stages.append(problem.values.copy())
+        for stage in stages[:-1]:
+            stage[:] = problem.values
             last_change = problem.follow(sweeps, boost)
-        products = step_products(stages := [*stages, problem.values])
+        products = step_products(stages)
         if boost and not (last_change <= 20 * change and products[-1, -1] <= 2 * products[0, 0]):
             # Over-relaxation is unstable on this model.
-            boost, problem.values = boost / 2 if boost > _FIRST_BOOST / 2 else 0.0, stages[0]
-        elif (ahead := extrapolated(stages, products)) is not None:
-            problem.values = ahead
-        stages.clear()
+            boost, problem.values[:] = boost / 2 if boost > _FIRST_BOOST / 2 else 0.0, stages[0]
+        else:
+            extrapolate(stages, products, problem.values)
         change = problem.improve()
         # A change much above the policy's own comes from better actions, which more sweeps would not have found.
         sweeps = min(sweeps + 1, _MOST_SWEEPS) if change < 3 * last_change else max(sweeps - 1, _FEWEST_SWEEPS)

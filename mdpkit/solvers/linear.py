@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, peak, reduce_rows
-from mdpkit.model.graph import breadth_first, csgraph, strong_components
+from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, peak, sum_rows
+from mdpkit.model.graph import breadth_first, strong_components
 from mdpkit.model.product import largest_row_sizes
 from mdpkit.solvers.bellman import PolicyOperator
 from mdpkit.solvers.elimination import Elimination, eliminate
@@ -17,6 +17,8 @@ from mdpkit.solvers.elimination import Elimination, eliminate
 ALWAYS_FACTORISED = 300
 """Up to this many states, even complete fill-in is cheap."""
 _BANDED_SWEEPS = 30.0
+FEWEST_SPARSE_SWEEPS = 200.0
+"""What a sparse factorisation costs, in sweeps, without any fill-in."""
 _NARROW_BAND = 48
 _TINY = 30
 _SMALL_PART = 16
@@ -92,8 +94,8 @@ def _factorised(matrix: Matrix, discount: float) -> Factors:
     rows = owners_of(matrix.indptr)
     onward = np.where(matrix.indices != rows, discount * matrix.data, 0.0)
     # Summed from what leaves the state, since `1 - discount * p` would cancel.
-    diagonal = (1 - discount) + reduce_rows(np.add, onward, matrix.indptr, discount)
-    is_inner = (np.diff(matrix.indptr) > 0)[matrix.indices]
+    live = np.diff(matrix.indptr) > 0
+    diagonal, is_inner = np.where(live, (1 - discount) + sum_rows(onward, matrix.indptr), 1.0), live[matrix.indices]
     distances = (matrix.indices - rows) * is_inner
     above, below = int(distances.max(initial=0)), -int(distances.min(initial=0))
     if _is_narrow(above + below, matrix):
@@ -168,24 +170,23 @@ def factorisation_sweeps(policy: PolicyOperator) -> float:
     matrix = policy.matrix
     if is_banded(np.diff(matrix.indptr) > 0, np.arange(n_states + 1), matrix):
         return _BANDED_SWEEPS
-    return float(200.0 * matrix.nnz + 0.5 * _separator(matrix) ** 3) / entries
+    return float(FEWEST_SPARSE_SWEEPS * matrix.nnz + 0.5 * _separator(matrix) ** 3) / entries
 
 
 def _separator(matrix: Matrix) -> float:
     """The widest breadth-first frontier of the largest connected part, which elimination makes dense."""
     if np.bincount(strong_components(matrix.indices, matrix.indptr)).max() <= _SMALL_PART:
         return 0.0
-    _, parts = csgraph().connected_components(matrix, connection="weak")
-    members = np.flatnonzero(parts == np.bincount(parts).argmax())
-    graph = matrix[members][:, members]
+    graph = csr(np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr, matrix.shape[1])
     graph = (graph + graph.T).tocsr()
+    parts = strong_components(graph.indices, graph.indptr)
+    members, counts = parts == np.bincount(parts).argmax(), np.diff(graph.indptr)
     # A few hubs, such as a state that all others reset to, cost one row each if they are eliminated last.
-    is_hub = np.diff(graph.indptr) > 10 * np.sqrt(len(members))
-    counts = np.where(is_hub, 0, np.diff(graph.indptr))
-    heads = graph.indices[np.repeat(~is_hub, np.diff(graph.indptr))]
-    order, parents = breadth_first(heads, offsets_of(counts), np.array([np.argmin(is_hub)]))
-    positions = np.zeros(len(members) + 1, np.int64)
-    positions[order] = np.arange(len(order))
+    is_hub = members & (counts > 10 * np.sqrt(members.sum()))
+    heads = graph.indices[np.repeat(~is_hub, counts)] if is_hub.any() else graph.indices
+    order, parents = breadth_first(heads, offsets_of(counts * ~is_hub), np.array([np.argmax(members & ~is_hub)]))
+    positions = np.zeros(len(members) + 1, order.dtype)
+    positions[order] = np.arange(len(order), dtype=order.dtype)
     return float((positions[order] - positions[parents[order]]).max() + is_hub.sum())
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array, csr, first_in_rows, offsets_of, peak
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, any_in_rows, csr, first_in_rows, offsets_of, peak, ranges
 from mdpkit.model.structure import Components
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.converge import converge
@@ -70,52 +69,64 @@ class _Quotient:
         firsts[components.labels[members[::-1]]] = members[::-1]
         is_node = states & ~components.members
         is_node[firsts] = True
-        last = int(is_node.sum())
-        self.nodes = np.where(is_node, np.cumsum(is_node) - 1, last)
+        last, index = int(is_node.sum()), whole.matrix.indices.dtype
+        self.nodes = np.where(is_node, np.cumsum(is_node, dtype=index) - 1, index.type(last))
         self.loop_nodes = self.nodes[firsts]
         self.nodes[members] = self.loop_nodes[components.labels[members]]
-        goes_nowhere = components.members[whole.owners] & ~whole.graph.rows_leaving(self.nodes)
-        kept = np.flatnonzero(rows & states[whole.owners] & ~goes_nowhere)
-        can_stay = loops.stays > -np.inf
-        owners, n_stays = np.append(self.nodes[whole.owners[kept]], self.loop_nodes[can_stay]), int(can_stay.sum())
+        kept, can_stay = self._moving(rows & np.repeat(states, whole.counts), members), loops.stays > -np.inf
+        owners = np.append(self.nodes[whole.owners[kept]], self.loop_nodes[can_stay])
+        # One of a loop's own rows is copied to stand for staying, and then led to the last state.
         order = np.argsort(owners, kind="stable")
-        self.rows = np.append(kept, np.full(n_stays, -1))[order]
-        moves = whole.kernels.select(whole.matrix, kept)
-        moves = csr(moves.data, self.nodes[moves.indices], moves.indptr, last + 1)
-        longest = int(np.diff(moves.indptr).max(initial=0))
-        moves.sum_duplicates()
-        stays = csr(np.ones(n_stays), np.full(n_stays, last), np.arange(n_stays + 1), last + 1)
-        matrix = sparse.vstack([moves, stays], format="csr")[order]
+        self.rows = np.append(kept, loops.staying[firsts[can_stay]])[order]
+        stays = np.flatnonzero(order >= len(kept))
+        staying_loops = np.flatnonzero(can_stay)[order[stays] - len(kept)]
+        moves = whole.kernels.select(whole.matrix, self.rows)
+        heads, lengths = self.nodes[moves.indices], np.diff(moves.indptr)
+        heads[ranges(moves.indptr[stays], lengths[stays])] = last
+        matrix = csr(moves.data, heads, moves.indptr, last + 1)
+        matrix.sum_duplicates()
+        matrix.data[matrix.indptr[stays]] = 1.0
         rewards, errors = self._shaped()
-        errors = np.append(errors[kept], loops.stay_errors[can_stay])[order]
+        rewards[stays], errors[stays] = loops.stays[staying_loops], loops.stay_errors[staying_loops]
+        self.rows[stays] = -1
         self.bellman = replace(
             whole,
             offsets=offsets_of(np.bincount(owners, minlength=last + 1)),
-            factors=(csr(matrix.data, matrix.indices, matrix.indptr, last + 1),),
-            rewards=np.append(rewards[kept], loops.stays[can_stay])[order],
+            factors=(matrix,),
+            rewards=rewards,
             fixed=np.append(whole.fixed[is_node], 0.0),
             reward_errors=errors if errors.any() else None,
-            roundings=whole.roundings + longest * (n_loops > 0),
+            roundings=whole.roundings + int(lengths.max(initial=0)) * (n_loops > 0),
         )
 
+    def _moving(self, rows: Array, members: Array) -> Array:
+        """The indices of these rows, less those that stay within a loop."""
+        whole = self.whole
+        own = ranges(whole.offsets[members], whole.counts[members])
+        moves = whole.kernels.select(whole.matrix, own)
+        leaves = self.nodes[moves.indices] != np.repeat(self.nodes[whole.owners[own]], np.diff(moves.indptr))
+        rows[own] &= any_in_rows(leaves, moves.indptr)
+        return np.flatnonzero(rows)
+
     def _shaped(self) -> tuple[Array, Array]:
-        """Each reward with the change of potential added, and its error."""
-        whole, loops = self.whole, self.loops
-        errors = np.zeros(len(whole.rewards)) if whole.reward_errors is None else whole.reward_errors
+        """Each row's reward with the change of potential added, and its error."""
+        whole, loops, rows = self.whole, self.loops, self.rows
+        errors = np.zeros(len(rows)) if whole.reward_errors is None else whole.reward_errors[rows]
         if not (loops.potential.any() or loops.potential_errors.any()):
-            return whole.rewards, errors
+            return whole.rewards[rows], errors
         rewards, rounding = whole.advantages(loops.potential)
         inherited = whole.expected(loops.potential_errors) + loops.potential_errors[whole.owners]
-        return rewards, errors + rounding + 1.01 * inherited
+        return rewards[rows], errors + (rounding + 1.01 * inherited)[rows]
 
     def lifted(self, values: Array, pairs: Array) -> tuple[Array, Array]:
         """In a loop, the policy either stays, or makes its way to the state where the best exit is."""
         whole, components = self.whole, self.loops.components
-        chosen = np.append(self.rows, -1)[pairs]
+        chosen = np.where(pairs >= 0, self.rows[pairs], -1) if len(self.rows) else pairs
         lifted, exits = chosen[self.nodes], chosen[self.loop_nodes]
         has_exit = np.zeros(whole.n_states, bool)
         has_exit[whole.owners[exits[exits >= 0]]] = True
-        if components.count:
-            within = np.where(lifted < 0, self.loops.staying, whole.graph.toward(has_exit, components.inside))
-            lifted = np.where(components.members & ~has_exit, within, lifted)
+        inner = components.members & ~has_exit
+        if (is_led := inner & (lifted >= 0)).any():
+            lifted[is_led] = whole.graph.toward(has_exit, components.inside)[is_led]
+        lifted[inner & ~is_led] = self.loops.staying[inner & ~is_led]
         return values[self.nodes] + self.loops.potential, lifted

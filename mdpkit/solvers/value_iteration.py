@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mdpkit.arrays import Array
-from mdpkit.solvers.bellman import Backup, Bellman
+from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.run import Iterate, Run
 
 
@@ -20,7 +20,6 @@ def q_iteration(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Ite
     """`Q <- R + discount * P (max over a of Q)`, from zero, on a table with a number for each pair."""
     values = bellman.fixed if start is None else start
     while True:
-        q = bellman.q(values)
-        best = bellman.best(q, bellman.fixed)
-        yield Iterate.after("q-iteration", Backup(values, best, bellman.first_at_least(q, best)))
-        values = best
+        backup = bellman.backup_by_table(values)
+        yield Iterate.after("q-iteration", backup)
+        values = backup.backed

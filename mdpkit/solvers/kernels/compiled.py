@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr
 from mdpkit.jit import kernel, parts, reading
 from mdpkit.solvers.kernels.plain import Kernels
 from mdpkit.solvers.kernels.workers import Workers
@@ -54,10 +54,13 @@ class CompiledKernels(Kernels):
         self.run(_select, len(rows), len(data), *parts(matrix), rows, reading(starts), indices, data)
         return csr(data, indices, starts, matrix.shape[1])
 
-    def differences(self, offsets: Array, matrix: Matrix, x: Array) -> tuple[Array, Array]:
-        means, sizes = np.empty(matrix.shape[0]), np.empty(matrix.shape[0])
-        self.run(_differences, len(x), matrix.nnz, reading(offsets), *parts(matrix), reading(x), means, sizes)
-        return means, sizes
+    def advantages(
+        self, offsets: Array, matrix: Matrix, x: Array, scale: float, rewards: Array, roundings: int
+    ) -> tuple[Array, Array]:
+        results = np.empty(len(rewards)), np.empty(len(rewards))
+        given = reading(x), float(scale), reading(rewards), roundings
+        self.run(_advantages, len(x), matrix.nnz, reading(offsets), *parts(matrix), *given, *results)
+        return results
 
 
 @kernel
@@ -152,7 +155,7 @@ def _select(
 
 
 @kernel
-def _differences(
+def _advantages(
     start: int,
     stop: int,
     offsets: Array,
@@ -160,8 +163,11 @@ def _differences(
     indices: Array,
     data: Array,
     x: Array,
-    means: Array,
-    sizes: Array,
+    scale: float,
+    rewards: Array,
+    roundings: int,
+    advantages: Array,
+    errors: Array,
 ) -> None:
     for state in range(start, stop):
         for row in range(offsets[state], offsets[state + 1]):
@@ -170,4 +176,6 @@ def _differences(
                 term = data[entry] * (x[indices[entry]] - x[state])
                 mean += term
                 size += abs(term)
-            means[row], sizes[row] = mean, size
+            own, length = (1 - scale) * x[state], np.int64(indptr[row + np.uint64(1)] - indptr[row])
+            error = (2 * (length + roundings) + 6) * size + 4 * (abs(rewards[row]) + abs(own))
+            advantages[row], errors[row] = rewards[row] + scale * mean - own, 1.01 * UNIT_ROUNDOFF * error

@@ -1,10 +1,21 @@
 """Gauss-Seidel sweeps, on a copy of the problem whose states are in the order of the sweep."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from mdpkit.arrays import Array, Matrix
 from mdpkit.jit import kernel, parts, reading
 from mdpkit.solvers.kernels.plain import Kernels
+
+MOST_KEPT = 13_000_000
+"""The entries that stay copied. The rest are copied a window at a time, whenever a sweep needs every row."""
+WINDOW = 1_000_000
+_BLOCK = 2**17
+
+Window = tuple[int, Array, Array, Array, Array, Array]
+"""The first position; each state's first row; each row's first entry; columns; weights; and rewards."""
 
 
 class Ordered:
@@ -13,22 +24,42 @@ class Ordered:
     def __init__(
         self, offsets: Array, matrix: Matrix, rewards: Array, discount: float, order: Array, kernels: Kernels
     ) -> None:
-        self.order = order.astype(matrix.indices.dtype)
+        self.order = order.astype(matrix.indices.dtype, copy=False)
         self.values = np.zeros(len(order))
         positions = np.empty_like(self.order)
         positions[order] = np.arange(len(order), dtype=positions.dtype)
-        index = reading(matrix.indptr).dtype
-        firsts, starts = np.empty((2, len(order) + 1), index)
-        longest = _lay_out(reading(offsets), reading(matrix.indptr), reading(self.order), firsts, starts)
-        indptr = np.full(len(rewards) + 1, matrix.nnz, index)
-        self._rows = firsts, indptr, np.empty(matrix.nnz, index), np.empty(matrix.nnz), np.empty(len(rewards))
-        given = reading(offsets), *parts(matrix), reading(rewards), float(discount), reading(self.order)
-        kernels.run(_reorder, len(order), matrix.nnz, *given, reading(positions), starts, *self._rows)
-        self._policy = starts, np.empty(longest, index), np.empty(longest), np.empty(len(order))
+        index, self._kernels = reading(matrix.indptr).dtype, kernels
+        self._given = reading(offsets), *parts(matrix), reading(rewards), float(discount), reading(positions)
+        self._firsts, self._starts, own_starts = np.empty((3, len(order) + 1), index)
+        longest = _lay_out(reading(offsets), reading(matrix.indptr), reading(self.order), self._firsts, self._starts)
+        cuts = np.searchsorted(self._starts, np.arange(MOST_KEPT, matrix.nnz, WINDOW, dtype=index))
+        self._cuts = np.unique(np.append(cuts, len(order))).tolist()
+        self._kept = self._window(0, self._cuts[0])
+        own_starts[0] = 0
+        self._policy = own_starts, np.empty(longest, index), np.empty(longest), np.empty(len(order))
         self._backward = np.empty(len(order), np.float32)
 
+    def _window(self, start: int, stop: int) -> Window:
+        firsts, starts = (
+            x[start : stop + 1] - x[start] if start else x[: stop + 1] for x in (self._firsts, self._starts)
+        )
+        n_rows, n_entries = int(firsts[-1]), int(starts[-1])
+        indptr, indices = np.empty(n_rows + 1, starts.dtype), np.empty(n_entries, starts.dtype)
+        indptr[-1] = n_entries
+        rows = firsts, indptr, indices, np.empty(n_entries), np.empty(n_rows)
+        # Taken a block at a time in their own order, the states are both read and written near the last ones.
+        states = self.order[start:stop].copy()
+        for first in range(0, len(states), _BLOCK):
+            states[first : first + _BLOCK].sort()
+        self._kernels.run(_reorder, len(states), n_entries, *self._given, reading(states), start, starts, *rows)
+        return start, *rows
+
+    def _windows(self) -> Iterator[Window]:
+        yield self._kept
+        yield from itertools.starmap(self._window, itertools.pairwise(self._cuts))
+
     def load(self, values: Array) -> None:
-        self.values = values.take(self.order)
+        values.take(self.order, out=self.values, mode="clip")
 
     def unload(self) -> Array:
         values = np.empty(len(self.order))
@@ -37,11 +68,12 @@ class Ordered:
 
     def guess(self) -> None:
         """Start afresh, taking each state that comes later in the order to be worth the same as this one."""
-        _guess(*self._rows, self.values)
+        for window in self._windows():
+            _guess(*window, self.values)
 
     def improve(self) -> float:
         """One sweep with every row, which also chooses the policy. Returns the largest change."""
-        return _improve(*self._rows, self.values, *self._policy, self._backward)
+        return max(_improve(*window, self.values, *self._policy, self._backward) for window in self._windows())
 
     def follow(self, sweeps: int, boost: float) -> float:
         """Sweeps of the policy. Each change is enlarged by `boost` times the weight on states yet to be updated.
@@ -62,7 +94,7 @@ def _lay_out(offsets: Array, indptr: Array, order: Array, firsts: Array, starts:
             length = np.int64(indptr[row + np.uint64(1)] - indptr[row])
             rows, entries, longest = rows + 1, entries + length, max(longest, length)
         most += longest
-    firsts[len(order)] = rows
+    firsts[len(order)], starts[len(order)] = rows, entries
     return int(most)
 
 
@@ -76,8 +108,9 @@ def _reorder(
     data: Array,
     rewards: Array,
     discount: float,
-    order: Array,
     positions: Array,
+    states: Array,
+    first_position: int,
     starts: Array,
     firsts: Array,
     new_indptr: Array,
@@ -86,29 +119,31 @@ def _reorder(
     new_rewards: Array,
 ) -> None:
     one = np.uint64(1)
-    for position in range(start, stop):
-        state, new_row, at = order[position], np.uint64(firsts[position]), np.uint64(starts[position])
+    for state in states[start:stop]:
+        position = np.uint64(positions[state]) - np.uint64(first_position)
+        new_row, at = np.uint64(firsts[position]), np.uint64(starts[position])
         for row in range(offsets[state], offsets[state + one]):
-            outflow = 0.0
-            for entry in range(indptr[row], indptr[row + one]):
-                outflow += data[entry] if indices[entry] != state else 0.0
-            outflow = (1 - discount) + discount * outflow
-            scale = 1 / outflow if outflow else 0.0
-            new_indptr[new_row], new_rewards[new_row] = at, rewards[row] * scale if outflow else -np.inf
+            outflow, loops, first = 0.0, False, at
             # A self-loop stays, with weight 0, since rows of one length run faster.
             for entry in range(indptr[row], indptr[row + one]):
-                new_indices[at] = positions[indices[entry]]
-                weights[at] = data[entry] * discount * scale if indices[entry] != state else 0.0
-                at += one
+                weight = data[entry] * discount if indices[entry] != state else 0.0
+                new_indices[at], weights[at] = positions[indices[entry]], weight
+                outflow, loops, at = outflow + weight, loops | (indices[entry] == state), at + one
+            new_indptr[new_row], new_rewards[new_row] = first, rewards[row]
+            if loops:
+                outflow += 1 - discount
+                new_rewards[new_row] = rewards[row] / outflow if outflow else -np.inf
+                for entry in range(first, at if outflow else first):
+                    weights[entry] /= outflow
             new_row += one
 
 
 @kernel
-def _guess(firsts: Array, indptr: Array, indices: Array, weights: Array, rewards: Array, x: Array) -> None:
+def _guess(start: int, firsts: Array, indptr: Array, indices: Array, weights: Array, rewards: Array, x: Array) -> None:
     one = np.uint64(1)
-    for state in range(np.uint64(len(x))):
-        best = -np.inf
-        for row in range(firsts[state], firsts[state + one]):
+    for own in range(np.uint64(len(firsts) - 1)):
+        state, best = np.uint64(start) + own, -np.inf
+        for row in range(firsts[own], firsts[own + one]):
             total, rest = rewards[row], 1.0
             for entry in range(indptr[row], indptr[row + one]):
                 if indices[entry] < state:
@@ -123,6 +158,7 @@ def _guess(firsts: Array, indptr: Array, indices: Array, weights: Array, rewards
 
 @kernel
 def _improve(
+    start: int,
     firsts: Array,
     indptr: Array,
     indices: Array,
@@ -135,10 +171,10 @@ def _improve(
     own_rewards: Array,
     backward: Array,
 ) -> float:
-    one, at, change = np.uint64(1), np.uint64(0), 0.0
-    for state in range(np.uint64(len(x))):
-        best, chosen, later = -np.inf, np.uint64(0), 0.0
-        for row in range(firsts[state], firsts[state + one]):
+    one, at, change = np.uint64(1), np.uint64(own_indptr[start]), 0.0
+    for own in range(np.uint64(len(firsts) - 1)):
+        state, best, chosen, later = np.uint64(start) + own, -np.inf, np.uint64(0), 0.0
+        for row in range(firsts[own], firsts[own + one]):
             total = rewards[row]
             for entry in range(indptr[row], indptr[row + one]):
                 total += weights[entry] * x[indices[entry]]
@@ -153,7 +189,7 @@ def _improve(
                 later += weights[entry] if indices[entry] > state else 0.0
                 at += one
         backward[state] = min(later, 0.5)
-    own_indptr[len(x)] = at
+    own_indptr[start + len(firsts) - 1] = at
     return change
 
 

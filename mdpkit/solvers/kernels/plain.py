@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.arrays import Array, Matrix, csr, first_in_rows, offsets_of, ranges, reduce_rows
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, first_in_rows, offsets_of, ranges, reduce_rows, sum_rows
 
 
 class Kernels:
@@ -41,7 +41,13 @@ class Kernels:
         entries = ranges(matrix.indptr[rows], counts)
         return csr(matrix.data[entries], matrix.indices[entries], offsets_of(counts), matrix.shape[1])
 
-    def differences(self, offsets: Array, matrix: Matrix, x: Array) -> tuple[Array, Array]:
-        """By row, the mean of `x[next state] - x[own state]`, and the mean of its magnitude."""
-        terms = matrix.data * (x[matrix.indices] - np.repeat(x, np.diff(matrix.indptr[offsets])))
-        return reduce_rows(np.add, terms, matrix.indptr, 0), reduce_rows(np.add, np.abs(terms), matrix.indptr, 0)
+    def advantages(
+        self, offsets: Array, matrix: Matrix, x: Array, scale: float, rewards: Array, roundings: int
+    ) -> tuple[Array, Array]:
+        """By row, `rewards + scale * matrix @ x - x[own state]` summed as differences of `x`, and its error."""
+        own, lengths = np.repeat(x, np.diff(offsets)), np.diff(matrix.indptr)
+        terms = matrix.data * (x[matrix.indices] - np.repeat(own, lengths))
+        means, sizes = sum_rows(terms, matrix.indptr), sum_rows(np.abs(terms), matrix.indptr)
+        own *= 1 - scale
+        errors = (2 * (lengths + roundings) + 6) * sizes + 4 * (np.abs(rewards) + np.abs(own))
+        return rewards + scale * means - own, 1.01 * UNIT_ROUNDOFF * errors
