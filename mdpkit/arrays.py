@@ -1,6 +1,6 @@
 """Array idioms that numpy lacks, mostly for ragged rows held as offsets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +12,18 @@ Matrix: TypeAlias = csr_array
 
 EPSILON = float(np.finfo(np.float64).eps)
 UNIT_ROUNDOFF = EPSILON / 2
+_PIECE = 2**15
 _MANY_ROWS = 5_000
 _MOST_SPARE = 2**28
 
 
 def index_type(largest: int) -> type[np.signedinteger[Any]]:
     return np.int32 if largest < 2**31 else np.int64
+
+
+def pieces(size: int) -> Iterator[slice]:
+    """Slices so short that the temporaries of array arithmetic stay in the cache."""
+    return (slice(start, start + _PIECE) for start in range(0, size, _PIECE))
 
 
 def offsets_of(counts: Array, dtype: DTypeLike = np.int64) -> Array:

@@ -14,6 +14,9 @@ from mdpkit.arrays import Array, Matrix
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
+COMPILED_FROM = 300_000
+"""The number of transitions from which compiled kernels repay the half second of importing numba."""
+
 
 @cache
 def has_numba() -> bool:
@@ -23,7 +26,7 @@ def has_numba() -> bool:
 _OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
 # Counting references to the arrays in a tuple would cost more than a learner's whole step.
 _LOOP_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_PIECE_OPTIONS = {**_LOOP_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_PIECE_OPTIONS = {**_LOOP_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
 
 _lock = threading.RLock()
 _waiting: list[Any] = []

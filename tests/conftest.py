@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from mdpkit.model import structure
 from mdpkit.solvers import kernels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -28,3 +29,4 @@ def compiled_kernels(monkeypatch):
     """Send even the smallest model through the compiled kernels."""
     pytest.importorskip("numba")
     monkeypatch.setattr(kernels, "COMPILED_FROM", 0)
+    monkeypatch.setattr(structure, "COMPILED_FROM", 0)

@@ -165,3 +165,16 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_cleanly(tmp_path):
             shown += os.read(screen, 4096)
     os.close(screen)
     assert (process.returncode, b"Traceback" in shown, [*tmp_path.iterdir()]) == (130, False, [])
+
+
+def test_a_cut_table_shows_the_same_ties(run, tmp_path):
+    (tmp_path / "even.toml").write_text(
+        """
+        discount = 0.9
+        variables = { x = { min = 0, max = 9 } }
+        actions.left = { reward = 1 }
+        actions.right = { reward = "x % 2" }
+        """
+    )
+    lines = run("solve", "even.toml", "--rows", 4).stdout.splitlines()
+    assert [line.split()[2:] for line in lines[-5:-1]] == [["left"], ["left", "right"]] * 2

@@ -43,7 +43,7 @@ def test_each_compiled_kernel_agrees_with_numpy(compiled_kernels):
                         q,
                         near,
                         kernels.select(matrix, pairs) @ x,
-                        *kernels.advantages(offsets, matrix, x, 0.9, rewards, 2),
+                        *kernels.advantages(offsets, matrix, x, 0.9, mdp.rewards, 2),
                     ]
                 )
         assert fast.is_compiled

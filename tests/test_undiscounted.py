@@ -64,6 +64,12 @@ def test_totals_agree_with_enumeration(method):
     assert {check_total(seed, method) for seed in seeds_for(method, 400)} >= {"finite", "infinite"}
 
 
+def test_the_compiled_kernels_agree_with_enumeration(compiled_kernels):
+    assert {check_total(seed, "auto") for seed in range(7000, 7150)} >= {"finite", "infinite"}
+    for seed in range(7000, 7050):
+        check_average(seed, "auto")
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_gain_and_bias_agree_with_enumeration(method):
     for seed in seeds_for(method, 200):

@@ -8,6 +8,7 @@ BAD_INPUT = 2
 NOT_CONVERGED = 3
 INTERRUPTED = 130
 _CLOSED_PIPE = 141
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
@@ -19,6 +20,7 @@ def main() -> None:
         from mdpkit.errors import ConvergenceError, SpecError
 
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         try:
             app()

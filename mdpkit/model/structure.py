@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,13 +21,13 @@ from mdpkit.arrays import (
     reduce_rows,
     sorted_set,
 )
-from mdpkit.jit import kernel
+from mdpkit.jit import COMPILED_FROM, has_numba, kernel, reading
 from mdpkit.model.graph import breadth_first, reversed_edges, strong_components
 
 _WIDE_ROUNDS = 2_000
 """Rounds of numpy after which a cascade is deep enough to repay a compiled loop."""
 _PLAIN_PASSES = 8
-_COMPILED_FROM = 20_000
+_TOO_MANY_FOR_PYTHON = 20_000
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Graph:
     def nearest_first(self, targets: Array, rows: Array | None = None) -> Array:
         """The indices of the states that may reach a target by these rows, in the order of their distance."""
         sources = np.flatnonzero(targets)
-        if not len(sources):
+        if len(sources) in (0, self.n_states):
             return sources
         if rows is None:
             tails, offsets = reversed_edges(self.matrix.indices, self.matrix.indptr[self.offsets], self.n_states)
@@ -164,7 +165,14 @@ class Graph:
         if not alive.any():
             return Components(labels, alive)
         is_chain = np.diff(self.offsets).max() == 1
+        if self._is_large and not is_chain:
+            # Most rows usually lead towards a dead end, which takes no search for components to see.
+            dead_ends = np.flatnonzero(~any_in_rows(alive & ~self.self_loops, self.offsets))
+            self._seal(dead_ends, 0, alive, np.zeros(self.n_states, bool))
         for passes in itertools.count():
+            if not (alive & ~self.self_loops).any():
+                parts = np.arange(self.n_states, dtype=labels.dtype)
+                break
             parts = self.components(alive)
             if not (leaving := alive & self.rows_leaving(parts)).any():
                 break
@@ -172,7 +180,7 @@ class Graph:
                 alive &= ~np.isin(parts[self.owners], parts[self.owners[leaving]])
                 break
             self._remove(leaving, alive, np.zeros(self.n_states, bool), passes)
-        members = np.bincount(self.owners[alive], minlength=self.n_states) > 0
+        members = any_in_rows(alive, self.offsets)
         labels[members] = distinct(parts[members])[1]
         return Components(labels, alive)
 
@@ -184,30 +192,45 @@ class Graph:
         alive &= ~rows
         if not alive.any():
             return
+        touched, budget = np.flatnonzero(any_in_rows(rows, self.offsets)), 0
+        if passes >= _PLAIN_PASSES:
+            budget = min(16 * 2 ** (passes - _PLAIN_PASSES), 16 + 4 * int(self.matrix.nnz**0.5))
+        elif not self._is_large:
+            touched = self._cascade(touched, alive, spared)
+        self._seal(touched, budget, alive, spared)
+
+    @property
+    def _is_large(self) -> bool:
+        return bool(self.matrix.nnz >= COMPILED_FROM and has_numba())
+
+    def _cascade(self, touched: Array, alive: Array, spared: Array) -> Array:
+        """Rounds of taking out the rows that enter a state with no way out. Returns the states yet to be looked at."""
         into, offsets = self._incoming
         ways_out = np.bincount(self.owners[alive & ~self.self_loops], minlength=self.n_states)
-        touched = sorted_set(self.owners[rows])
-        for _ in range(_WIDE_ROUNDS if passes < _PLAIN_PASSES else 0):
+        for _ in range(_WIDE_ROUNDS):
             stuck = touched[(ways_out[touched] == 0) & ~spared[touched]]
             if not len(stuck):
-                return
+                return touched[:0]
             entering = into[ranges(offsets[stuck], offsets[stuck + 1] - offsets[stuck])]
             entering = sorted_set(entering[alive[entering] & ~self.self_loops[entering]])
             alive[entering] = False
             touched, lost = np.unique(self.owners[entering], return_counts=True)
             ways_out[touched] -= lost
-        seal = kernel(_seal) if self.matrix.nnz >= _COMPILED_FROM else _seal
-        budget = min(16 * 2 ** max(0, passes - _PLAIN_PASSES), 16 + 4 * int(self.matrix.nnz**0.5))
-        forward = self.offsets.copy(), self.matrix.indptr.copy(), self.matrix.indices.copy()
-        seal(*forward, offsets, into, self.owners, spared.copy(), touched, budget, alive)
+        return touched
+
+    def _seal(self, touched: Array, budget: int, alive: Array, spared: Array) -> None:
+        if len(touched):
+            seal: Callable[..., None] = kernel(_seal) if self.matrix.nnz >= _TOO_MANY_FOR_PYTHON else _seal
+            graph = self.offsets, self.matrix.indptr, self.matrix.indices, *self._incoming, self.owners
+            seal(*map(reading, (*graph, spared, touched)), budget, alive)
 
 
 def _seal(
     offsets: Array,
     indptr: Array,
     heads: Array,
-    into_offsets: Array,
     into: Array,
+    into_offsets: Array,
     owners: Array,
     spared: Array,
     touched: Array,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mdpkit.arrays import Array, csr, distinct, offsets_of, owners_of
+from mdpkit.arrays import Array, any_in_rows, csr, distinct, index_type, offsets_of, owners_of
 from mdpkit.compiler.rules import on_states
 from mdpkit.compiler.variables import Variables
 from mdpkit.errors import ROOT, SpecError, mistake
@@ -62,7 +62,7 @@ def _model(system: System, question: Question, name: str, limits: Limits) -> MDP
         owners_of(found.state_offsets),
         -1.0 if question.objective == "cost" else 1.0,
     )
-    rewards = sign * _rewards(system, question.rewards, variables, found, owners) + 0.0
+    rewards = _rewards(system, question.rewards, variables, found, owners, sign)
     stops, prizes, initial = np.flatnonzero(np.diff(found.state_offsets) == 0), np.zeros(n_states), np.zeros(n_states)
     if question.prize is not None:
         prizes[stops] = sign * on_states(question.prize, variables, found.keys[stops], reals) + 0.0
@@ -104,24 +104,29 @@ def _model(system: System, question: Question, name: str, limits: Limits) -> MDP
     )
 
 
-def _rewards(system: System, rewards: list[Reward], variables: Variables, found: Explored, owners: Array) -> Array:
+def _rewards(
+    system: System, rewards: list[Reward], variables: Variables, found: Explored, owners: Array, sign: float
+) -> Array:
     by_row, labels = np.zeros(len(owners)), [move.label for move in system.moves]
     for is_for_state, label in dict.fromkeys((reward.is_for_state, reward.label) for reward in rewards):
         amounts = [x.amount for x in rewards if (x.is_for_state, x.label) == (is_for_state, label)]
         total = made("arithmetic", amounts[0].site, amounts, ("+",) * (len(amounts) - 1))
         applies = np.array([is_for_state or own == label for own in labels] + [is_for_state])
-        rows = np.flatnonzero(applies[found.row_moves])
-        by_row[rows] += on_states(total, variables, found.keys[owners[rows]], reals)
+        rows = applies[found.row_moves]
+        states = any_in_rows(rows, found.state_offsets)
+        by_state = np.zeros(len(states))
+        by_state[states] = sign * on_states(total, variables, found.keys[states], reals)
+        np.add(by_row, by_state[owners], out=by_row, where=rows)
     return by_row
 
 
 def _actions(system: System, found: Explored, owners: Array) -> tuple[list[str], Array]:
     """Where a label can fire in several ways, the second is `label#2`."""
-    moves, rows = found.row_moves.astype(np.int64), np.arange(len(owners))
-    is_first = np.ones(len(moves), bool)
-    is_first[1:] = (moves[1:] != moves[:-1]) | (owners[1:] != owners[:-1])
-    repeats = rows - np.maximum.accumulate(np.where(is_first, rows, 0))
+    moves, rows = found.row_moves, np.arange(len(owners), dtype=found.row_moves.dtype)
+    repeats = rows.copy()
+    repeats[1:] *= (moves[1:] != moves[:-1]) | (owners[1:] != owners[:-1])
+    np.subtract(rows, np.maximum.accumulate(repeats, out=repeats), out=repeats)
     width, names = int(repeats.max(initial=0)) + 1, [*(move.name for move in system.moves), "(deadlock)"]
-    codes, pair_actions = distinct(moves * width + repeats)
+    codes, pair_actions = distinct(moves.astype(index_type(len(names) * width), copy=False) * width + repeats)
     actions = [names[code // width] + (f"#{code % width + 1}" if code % width else "") for code in codes.tolist()]
-    return actions, pair_actions.astype(np.int32)
+    return actions, pair_actions.astype(np.int32, copy=False)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -14,18 +14,18 @@ from mdpkit.expressions.distributions import probabilities
 from mdpkit.expressions.evaluate import evaluate, rows_where
 from mdpkit.expressions.frame import Frame
 from mdpkit.expressions.tree import Node
-from mdpkit.expressions.values import item, truth
+from mdpkit.expressions.values import truth
 from mdpkit.limits import Limits
-from mdpkit.model.domains import RangeDomain, StateSpace
+from mdpkit.model.domains import RangeDomain
 from mdpkit.model.probability import sums_to_one
 from mdpkit.prism import search
-from mdpkit.prism.code import Assembler
 from mdpkit.prism.names import constant, made
-from mdpkit.prism.search import CULPRIT, ENTRIES, EXPANDED, HASHED, ROWS, STATES, Found, Scratch, Tables
+from mdpkit.prism.search import CULPRIT, ENTRIES, EXPANDED, HASHED, ROWS, STATES, Found, Scratch
 from mdpkit.prism.system import Command, System
+from mdpkit.prism.tables import as_range, conjuncts, tables_of
 
 _FIRST_ROOM = 2**16
-_FAR = 2**62
+_LOOKED_UP_TOGETHER = 256
 _WORTH_COMPILING = 4_000
 """States times commands. A smaller model is done sooner than numba is imported."""
 _AT_ONCE = 500_000
@@ -46,17 +46,22 @@ class Explored:
 
 
 def explore(system: System, variables: Variables, stop: Node, limits: Limits) -> Explored:
-    space, tables = variables.space, _tables(system, variables.space, stop)
+    space, tables = variables.space, tables_of(system, variables.space, stop)
     start = space.words_of(space.encode(_initial_indices(system, variables, limits)))
     width, index = start.shape[1], index_type(max(limits.max_states, limits.max_transitions) + 1)
-    sizes = np.zeros(6, np.int64)
+    sizes = np.zeros(len(search.SIZES), np.int64)
     sizes[STATES] = len(start)
     nothing = np.zeros(0, index)
     found = Found(sizes, start, nothing, nothing, nothing, nothing, nothing, np.zeros(0))
-    cursors = np.zeros((max(np.diff(tables.moves), default=0), 3), np.int64)
-    shifts = np.zeros((len(tables.updates), width), np.int64)
     scratch = Scratch(
-        np.zeros(len(tables.commands), np.int64), cursors, np.zeros(len(shifts)), shifts, np.zeros(width, np.int64)
+        allowed=np.zeros(tables.masks.shape[1], np.int64),
+        candidates=np.zeros(len(tables.commands) + 1, np.int64),
+        enabled=np.zeros(len(tables.commands), np.int64),
+        cursors=np.zeros((max(np.diff(tables.moves), default=0), 3), np.int64),
+        chances=np.zeros(len(tables.updates)),
+        shifts=np.zeros((len(tables.updates), width), np.int64),
+        pending=np.zeros((_LOOKED_UP_TOGETHER, width), np.int64),
+        peeked=np.zeros(_LOOKED_UP_TOGETHER, index),
     )
     status = search.FULL
     while status != search.DONE:
@@ -103,79 +108,14 @@ def _grown(found: Found, limits: Limits) -> Found:
     return Found(sizes, keys, slots, row_ends, by_row[0], by_row[1], by_entry[0], by_entry[1])
 
 
-def _conjuncts(node: Node) -> list[Node]:
-    if node.kind == "let":
-        return _conjuncts(node.operands[0])
-    return [part for operand in node.operands for part in _conjuncts(operand)] if node.kind == "and" else [node]
-
-
-def _as_range(node: Node) -> tuple[str, int, int] | None:
-    """The variable that a simple condition confines, and its two ends."""
-    if node.kind == "bound":
-        return node.detail, 1, 1
-    if node.kind == "not" and node.operands[0].kind == "bound":
-        return node.operands[0].detail, 0, 0
-    if node.kind != "comparison" or [x.kind for x in node.operands] != ["bound", "constant"] or node.detail[0] == "!=":
-        return None
-    if not isinstance(value := item(node.operands[1].detail), int):
-        return None
-    ends = {
-        "==": (value, value),
-        "<": (-_FAR, value - 1),
-        "<=": (-_FAR, value),
-        ">": (value + 1, _FAR),
-        ">=": (value, _FAR),
-    }
-    return node.operands[0].detail, *ends[node.detail[0]]
-
-
-def _tables(system: System, space: StateSpace, stop: Node) -> Tables:
-    positions = {name: position for position, name in enumerate(system.domains)}
-    assembler = Assembler(list(positions))
-    moves, parties = [0], [0]
-    commands, tests, updates, assignments = (list[tuple[Any, ...]]() for _ in range(4))
-    for move in system.moves:
-        for party in move.parties:
-            for command in party:
-                first_test, first_update, rest = len(tests), len(updates), []
-                for part in _conjuncts(command.guard):
-                    if simple := _as_range(part):
-                        tests.append((positions[simple[0]], *simple[1:]))
-                    else:
-                        rest.append(part)
-                for update in command.updates:
-                    first = len(assignments)
-                    assignments += [(*assembler.program(x), positions[name]) for name, x in update.assignments.items()]
-                    updates.append((*assembler.program(update.chance), first, len(assignments)))
-                guard = assembler.program(made("and", command.site, rest))
-                commands.append((first_test, len(tests), *guard, first_update, len(updates)))
-            parties.append(len(commands))
-        moves.append(len(parties) - 1)
-    variables = [
-        (*space.place_of(name), x.low if isinstance(x, RangeDomain) else 0, x.size)
-        for name, x in system.domains.items()
-    ]
-    stopping = np.array(assembler.program(stop))
-    lists = ((commands, 7), (tests, 3), (updates, 5), (assignments, 4))
-    return Tables(
-        assembler.instructions,
-        np.array(assembler.registers),
-        np.array(variables),
-        stopping,
-        np.array(moves),
-        np.array(parties),
-        *(np.array(rows, np.int64).reshape(-1, width) for rows, width in lists),
-    )
-
-
 def _initial_indices(system: System, variables: Variables, limits: Limits) -> dict[str, Array]:
     """A variable at a time, testing each part of the init block as soon as it can be."""
     if system.initial is None:
         return {name: np.array([x.index_of(system.initial_values[name])]) for name, x in system.domains.items()}
-    waiting, indices, size = _conjuncts(system.initial), dict[str, Array](), 1
+    waiting, indices, size = conjuncts(system.initial), dict[str, Array](), 1
     for name, domain in system.domains.items():
         low = domain.low if isinstance(domain, RangeDomain) else 0
-        ends = [simple[1:] for simple in map(_as_range, waiting) if simple and simple[0] == name]
+        ends = [simple[1:] for simple in map(as_range, waiting) if simple and simple[0] == name]
         first, last = max([low, *(x for x, _ in ends)]) - low, min([low + domain.size - 1, *(x for _, x in ends)]) - low
         count = max(0, last - first + 1)
         limits.check_states(size * count, system.initial.site, "The init block allows too many combinations.")

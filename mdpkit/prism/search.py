@@ -10,8 +10,12 @@ from mdpkit.model.probability import SUM_TOLERANCE
 from mdpkit.prism.code import execute
 
 DONE, FULL, FAILED, MORE = range(4)
-STATES, EXPANDED, ROWS, ENTRIES, HASHED, CULPRIT = range(6)
+SIZES = STATES, EXPANDED, ROWS, ENTRIES, HASHED, PENDING, CULPRIT = range(7)
+BITS = 62
+"""Commands to a word of a mask."""
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+# The powers of 2 all differ modulo 67.
+_BIT_BY_REMAINDER = np.bincount([2**bit % 67 for bit in range(BITS)], range(BITS), 67).astype(np.int64)
 
 
 class Tables(NamedTuple):
@@ -20,14 +24,14 @@ class Tables(NamedTuple):
     code: Array
     registers: Array
     variables: Array
-    """The word of the key, the stride in it, the lowest value, and the number of values."""
+    """The word of the key, the stride in it, the lowest value, the number of values, and the first mask or -1."""
     stop: Array
     moves: Array
     parties: Array
     commands: Array
-    """The first test, the end of the tests, the rest of the guard, the first update, and the end of the updates."""
-    tests: Array
-    """A variable, and the least and the most that it can be for the guard to hold."""
+    """The move, what the masks leave of the guard, the first update, and the end of the updates."""
+    masks: Array
+    """The commands that each value of a variable allows. The first mask has them all."""
     updates: Array
     """The probability, the first assignment, and the end of the assignments."""
     assignments: Array
@@ -47,55 +51,99 @@ class Found(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    allowed: Array
+    candidates: Array
     enabled: Array
     cursors: Array
     """For each party: the end of its enabled commands, the one that it takes, and that one's update."""
     chances: Array
     shifts: Array
-    key: Array
+    pending: Array
+    """The keys of the last entries, whose states are yet to be looked up."""
+    peeked: Array
 
 
 @inlined
-def _index_of(found: Found, key: Array) -> int:
-    """The state with this key, which is added if it is new."""
-    mixed, mask = np.uint64(0), len(found.slots) - 1
-    for word in range(len(key)):
-        mixed = (mixed + np.uint64(key[word])) * _SCRAMBLE
+def _first_slot(found: Found, keys: Array, which: int) -> int:
+    mixed = np.uint64(0)
+    for word in range(keys.shape[1]):
+        mixed = (mixed + np.uint64(keys[which, word])) * _SCRAMBLE
         mixed ^= mixed >> np.uint64(32)
-    slot = int(np.int64(mixed & np.uint64(mask)))
+    return int(np.int64(mixed & np.uint64(len(found.slots) - 1)))
+
+
+@inlined
+def _index_of(found: Found, keys: Array, which: int) -> int:
+    """The state with this key, which is added if it is new."""
+    slot = _first_slot(found, keys, which)
     while found.slots[slot]:
         state, is_same = found.slots[slot] - 1, True
-        for word in range(len(key)):
-            is_same &= found.keys[state, word] == key[word]
+        for word in range(keys.shape[1]):
+            is_same &= found.keys[state, word] == keys[which, word]
         if is_same:
             return int(state)
-        slot = (slot + 1) & mask
+        slot = (slot + 1) & (len(found.slots) - 1)
     state = found.sizes[HASHED]
-    for word in range(len(key)):
-        found.keys[state, word] = key[word]
+    for word in range(keys.shape[1]):
+        found.keys[state, word] = keys[which, word]
     found.slots[slot] = found.sizes[HASHED] = state + 1
     found.sizes[STATES] = max(found.sizes[STATES], state + 1)
     return int(state)
 
 
 @inlined
-def _guard(tables: Tables, command: int) -> float:
-    row = tables.commands[command]
-    for test in range(row[0], row[1]):
-        if not tables.tests[test, 1] <= tables.registers[tables.tests[test, 0]] <= tables.tests[test, 2]:
-            return 0.0
-    return execute(tables.code, tables.registers, row[2], row[3], row[4])
+def _peek(found: Found, scratch: Scratch, keys: Array, first: int, end: int) -> None:
+    """Bring these keys' slots into the cache. With no branch between them, the loads overlap."""
+    for which in range(first, end):
+        scratch.peeked[which - first] = found.slots[_first_slot(found, keys, which)]
+
+
+@inlined
+def _settle(found: Found, scratch: Scratch) -> None:
+    count, found.sizes[PENDING] = found.sizes[PENDING], 0
+    _peek(found, scratch, scratch.pending, 0, count)
+    for which in range(count):
+        found.targets[found.sizes[ENTRIES] - count + which] = _index_of(found, scratch.pending, which)
+
+
+@inlined
+def _load(tables: Tables, found: Found, scratch: Scratch, state: int) -> None:
+    """Put the state's values in the registers, and mask out the commands that they plainly rule out."""
+    variables, allowed, rest = tables.variables, scratch.allowed, np.uint64(0)
+    for word in range(len(allowed)):
+        allowed[word] = tables.masks[0, word]
+    for position in range(len(variables) - 1, -1, -1):
+        if position == len(variables) - 1 or variables[position, 0] != variables[position + 1, 0]:
+            rest = np.uint64(found.keys[state, variables[position, 0]])
+        higher = rest // np.uint64(variables[position, 3])
+        digit = np.int64(rest - higher * np.uint64(variables[position, 3]))
+        tables.registers[position], rest = variables[position, 2] + digit, higher
+        if variables[position, 4] >= 0:
+            for word in range(len(allowed)):
+                allowed[word] &= tables.masks[variables[position, 4] + digit, word]
+
+
+@inlined
+def _list_candidates(tables: Tables, scratch: Scratch) -> None:
+    """The allowed commands in order, and then one past the last command."""
+    count = 0
+    for word in range(len(scratch.allowed)):
+        bits = scratch.allowed[word]
+        while bits:
+            scratch.candidates[count] = BITS * word + _BIT_BY_REMAINDER[np.uint64(bits & -bits) % np.uint64(67)]
+            bits, count = bits & (bits - 1), count + 1
+    scratch.candidates[count] = len(tables.commands)
 
 
 @inlined
 def _prepare(tables: Tables, scratch: Scratch, command: int) -> bool:
     """Work out each update's probability and its change to the key. False if the command is at fault."""
     total, registers = 0.0, tables.registers
-    for update in range(tables.commands[command, 5], tables.commands[command, 6]):
+    for update in range(tables.commands[command, 4], tables.commands[command, 5]):
         row = tables.updates[update]
         chance = scratch.chances[update] = execute(tables.code, registers, row[0], row[1], row[2])
         total += chance if chance >= 0 else np.nan
-        for word in range(len(scratch.key)):
+        for word in range(scratch.shifts.shape[1]):
             scratch.shifts[update, word] = 0
         for assignment in range(row[3], row[4] if chance else row[3]):
             own = tables.assignments[assignment]
@@ -107,51 +155,65 @@ def _prepare(tables: Tables, scratch: Scratch, command: int) -> bool:
 
 
 @inlined
+def _add_entry(found: Found, scratch: Scratch, state: int, n_parties: int, chance: float) -> bool:
+    """An entry for the updates that the parties take. False if there is no room."""
+    sizes = found.sizes
+    if sizes[PENDING] == len(scratch.pending) or sizes[STATES] + sizes[PENDING] == len(found.keys):
+        _settle(found, scratch)
+    if sizes[ENTRIES] == len(found.targets) or sizes[STATES] == len(found.keys):
+        return False
+    for word in range(found.keys.shape[1]):
+        key = found.keys[state, word]
+        for party in range(n_parties):
+            key += scratch.shifts[scratch.cursors[party, 2], word]
+        scratch.pending[sizes[PENDING], word] = key
+    found.chances[sizes[ENTRIES]] = chance
+    sizes[ENTRIES], sizes[PENDING] = sizes[ENTRIES] + 1, sizes[PENDING] + 1
+    return True
+
+
+@inlined
 def _fire(tables: Tables, found: Found, scratch: Scratch, state: int, n_parties: int) -> bool:
     """One row: every combination of the chosen commands' updates. False if there is no room."""
-    cursors, sizes, key, party = scratch.cursors, found.sizes, scratch.key, 0
+    cursors, party = scratch.cursors, 0
     for each in range(n_parties):
-        cursors[each, 2] = tables.commands[scratch.enabled[cursors[each, 1]], 5]
+        cursors[each, 2] = tables.commands[scratch.enabled[cursors[each, 1]], 4]
     while party < n_parties:
         chance = 1.0
-        for word in range(len(key)):
-            key[word] = found.keys[state, word]
         for each in range(n_parties):
             chance *= scratch.chances[cursors[each, 2]]
-            for word in range(len(key)):
-                key[word] += scratch.shifts[cursors[each, 2], word]
-        if chance:
-            if sizes[ENTRIES] == len(found.targets) or sizes[STATES] == len(found.keys):
-                return False
-            found.targets[sizes[ENTRIES]], found.chances[sizes[ENTRIES]] = _index_of(found, key), chance
-            sizes[ENTRIES] += 1
+        if chance and not _add_entry(found, scratch, state, n_parties, chance):
+            return False
         party = 0
         while party < n_parties:
             command = scratch.enabled[cursors[party, 1]]
             cursors[party, 2] += 1
-            if cursors[party, 2] < tables.commands[command, 6]:
+            if cursors[party, 2] < tables.commands[command, 5]:
                 break
-            cursors[party, 2], party = tables.commands[command, 5], party + 1
+            cursors[party, 2], party = tables.commands[command, 4], party + 1
     return True
 
 
 @inlined
 def _expand(tables: Tables, found: Found, scratch: Scratch, state: int) -> int:
     cursors, sizes, first_row = scratch.cursors, found.sizes, found.sizes[ROWS]
-    for move in range(len(tables.moves) - 1):
+    _list_candidates(tables, scratch)
+    candidates, at = scratch.candidates, 0
+    while candidates[at] < len(tables.commands):
+        move = tables.commands[candidates[at], 0]
         n_parties, count, is_open = tables.moves[move + 1] - tables.moves[move], 0, True
         for party in range(n_parties):
-            cursors[party, 1], own = count, tables.moves[move] + party
-            for command in range(tables.parties[own], tables.parties[own + 1]):
-                holds = _guard(tables, command)
+            cursors[party, 1] = count
+            while candidates[at] < tables.parties[tables.moves[move] + party + 1]:
+                command, at = candidates[at], at + 1
+                guard = tables.commands[command]
+                holds = execute(tables.code, tables.registers, guard[1], guard[2], guard[3]) if is_open else 0.0
                 if holds != holds:
                     sizes[CULPRIT] = command
                     return FAILED
                 if holds:
                     scratch.enabled[count], count = command, count + 1
             cursors[party, 0], is_open = count, count > cursors[party, 1]
-            if not is_open:
-                break
         if not is_open:
             continue
         for position in range(count):
@@ -171,11 +233,10 @@ def _expand(tables: Tables, found: Found, scratch: Scratch, state: int) -> int:
                     break
                 cursors[party, 1], party = cursors[party - 1, 0] if party else 0, party + 1
     if sizes[ROWS] == first_row:  # A deadlock loops, by a move of its own.
-        if sizes[ROWS] == len(found.row_moves) or sizes[ENTRIES] == len(found.targets):
+        if sizes[ROWS] == len(found.row_moves) or not _add_entry(found, scratch, state, 0, 1.0):
             return FULL
-        found.targets[sizes[ENTRIES]], found.chances[sizes[ENTRIES]] = state, 1.0
-        found.row_moves[first_row], found.entry_ends[first_row] = len(tables.moves) - 1, sizes[ENTRIES] + 1
-        sizes[ROWS], sizes[ENTRIES] = first_row + 1, sizes[ENTRIES] + 1
+        found.row_moves[first_row], found.entry_ends[first_row] = len(tables.moves) - 1, sizes[ENTRIES]
+        sizes[ROWS] += 1
     return DONE
 
 
@@ -184,28 +245,28 @@ def search(tables: Tables, found: Found, scratch: Scratch, most: int) -> int:
 
     After FULL, the sizes of rows and entries are those at which room ran out.
     """
-    sizes, variables = found.sizes, tables.variables
-    while sizes[HASHED] < sizes[STATES]:
-        _index_of(found, found.keys[sizes[HASHED]])
+    sizes, status = found.sizes, DONE
+    for first in range(sizes[HASHED], sizes[STATES], len(scratch.peeked)):
+        end = min(first + len(scratch.peeked), sizes[STATES])
+        _peek(found, scratch, found.keys, first, end)
+        for state in range(first, end):
+            _index_of(found, found.keys, state)
     for state in range(sizes[EXPANDED], sizes[EXPANDED] + most):
         if state == sizes[STATES]:
-            return DONE
-        rest = np.uint64(0)
-        for position in range(len(variables) - 1, -1, -1):
-            if position == len(variables) - 1 or variables[position, 0] != variables[position + 1, 0]:
-                rest = np.uint64(found.keys[state, variables[position, 0]])
-            higher = rest // np.uint64(variables[position, 3])
-            digit = np.int64(rest - higher * np.uint64(variables[position, 3]))
-            tables.registers[position], rest = variables[position, 2] + digit, higher
+            _settle(found, scratch)
+            if state == sizes[STATES]:
+                return DONE
+        _load(tables, found, scratch, state)
         stops = execute(tables.code, tables.registers, tables.stop[0], tables.stop[1], tables.stop[2])
         if stops != stops:
             sizes[CULPRIT] = -1
             return FAILED
         status = DONE if stops else _expand(tables, found, scratch, state)
         if status != DONE:
-            return status
+            break
         found.row_ends[state], sizes[EXPANDED] = sizes[ROWS], state + 1
-    return MORE
+    _settle(found, scratch)
+    return MORE if status == DONE else status
 
 
 search_compiled = loop(search)

@@ -110,11 +110,13 @@ class Report:
             by_state["share" if mdp.criterion.average else "visits"] = solution.visits
         if self.optimum is not None:
             by_state |= {"optimal_value": self.optimum.values, "gap": self.gaps()}
-        has_ties = np.zeros(mdp.n_states, bool)
-        has_ties[mdp.pair_states[solution.tied]] = True
+        count = mdp.n_states if most is None else min(most, mdp.n_states)
+        tied = np.flatnonzero(solution.tied_until(count))
+        firsts = np.searchsorted(tied, mdp.state_offsets[: count + 1])
         for index, record in enumerate(state_records(solution.policy, solution.values, by_state, most)):
             if solution.is_optimal:
-                record["ties"] = solution.ties_at(index) if has_ties[index] else []
+                own = tied[firsts[index] : firsts[index + 1]]
+                record["ties"] = [mdp.actions[action] for action in mdp.pair_actions[own].tolist()]
             if self.with_q:
                 record["q"] = {action: number(q) for action, q in solution.q_at(index).items()}
             yield record

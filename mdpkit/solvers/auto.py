@@ -99,8 +99,10 @@ class _Auto:
             marks.append((spent, change))
             if change <= aim or spent >= checked + max(100, checked // 2):
                 backup = bellman.backup(problem.unload())
+                if (shortfall := self._shortfall(backup)) <= 1 and not self.run.is_aside:
+                    problem.release()  # The proof comes next, and may need a copy of its own.
                 yield Iterate.after("modified-policy-iteration", backup)
-                checked, aim = spent, change / max(2.0, self._shortfall(backup))
+                checked, aim = spent, change / max(2.0, shortfall)
                 left = min(2 * spent, _sweeps_needed(marks, change / aim if aim else math.inf))
                 if spent > KRYLOV_SWEEPS / 4 and left > self.policies * FEWEST_SPARSE_SWEEPS:
                     budget = budget or self._cost_of_policy_iteration(backup)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, offsets_of, owners_of, peak
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, offsets_of, owners_of, peak, pieces
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -43,6 +43,11 @@ class Backup:
     @property
     def residual(self) -> float:
         return max(self.extremes[1], -self.extremes[0])
+
+    @cached_property
+    def relative_residual(self) -> float:
+        """The largest change, relative to the value where that is above 1."""
+        return max(peak(self.change[x] / np.maximum(1.0, np.abs(self.backed[x]))) for x in pieces(len(self.backed)))
 
     @cached_property
     def size(self) -> float:

@@ -77,7 +77,7 @@ class BackupBounds:
     def shortfall(self, backup: Backup, tolerance: float) -> float:
         """About how many times smaller the residual must become before the tolerance can be proved."""
         if not self.applies:
-            return float((np.abs(backup.change) / np.maximum(1.0, np.abs(backup.backed))).max()) * _STEPS / tolerance
+            return backup.relative_residual * _STEPS / tolerance
         return min(self._span_share(backup), self._share(backup)) / tolerance
 
     def _span_share(self, backup: Backup) -> float:
@@ -104,4 +104,5 @@ def is_margin(bellman: Bellman, margin: Array, excess: Array) -> bool:
     `values + margin` and `values - margin` are a `U` and an `L` as above.
     """
     surplus, errors = bellman.advantages(margin, excess)
-    return bool((surplus + errors <= 0).all() and (margin >= 0).all())
+    surplus += errors
+    return bool((surplus <= 0).all() and (margin >= 0).all())

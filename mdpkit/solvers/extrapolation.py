@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdpkit.arrays import Array
+from mdpkit.arrays import Array, pieces
 
 _SAMPLE = 8_000
 """About how many states are looked at."""
-_PIECE = 2**15
 
 
 def step_products(stages: Sequence[Array], *, ignoring_shifts: bool = False) -> Array:
@@ -31,7 +30,7 @@ def extrapolate(stages: Sequence[Array], products: Array, out: Array) -> bool:
     mix /= mix.sum()
     if not mix @ scaled @ mix < scaled[-1, -1] / 2:
         return False
-    for piece in (slice(start, start + _PIECE) for start in range(0, len(out), _PIECE)):
+    for piece in pieces(len(out)):
         last = stages[-1][piece]
         out[piece] = sum((w * (x[piece] - last) for w, x in zip(mix[:-1], stages[1:-1], strict=True)), last)
     return True

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, peak, sum_rows
+from mdpkit.arrays import Array, Matrix, csr, offsets_of, owners_of, peak, pieces, sum_rows
 from mdpkit.model.graph import breadth_first, strong_components
 from mdpkit.model.product import largest_row_sizes
 from mdpkit.solvers.bellman import PolicyOperator
@@ -22,7 +22,6 @@ FEWEST_SPARSE_SWEEPS = 200.0
 _NARROW_BAND = 48
 _TINY = 30
 _SMALL_PART = 16
-_PIECE = 2**16
 KRYLOV_SWEEPS = 2_000
 """About what a Krylov solve costs, in sweeps, when the discount does not say that it costs less."""
 _MOST_SWEEPS = 2_000_000
@@ -150,8 +149,7 @@ def _banded(diagonal: Array, rows: Array, distances: Array, onward: Array, above
     from scipy.linalg import lapack
 
     bands = np.zeros((len(diagonal), 2 * above + below + 1))
-    for start in range(0, len(rows), _PIECE):
-        piece = slice(start, start + _PIECE)
+    for piece in pieces(len(rows)):
         bands[rows[piece], above + below + distances[piece]] = -onward[piece]
     bands[:, above + below] = diagonal
     factors, swaps, _ = lapack.dgbtrf(bands.T, above, below, overwrite_ab=True)

@@ -51,6 +51,7 @@ def solve_around(
     # A total may be much smaller than the potential that it is measured from.
     share = 1 / (2 + 2 * peak(loops.potential)) if loops.potential.any() else 1.0
     with run.within(share * run.tolerance, quotient.lifted):
+        whole.graph.release()
         answer = converge(quotient.bellman, method, run, guess)
     values, pairs = quotient.lifted(answer.values, answer.pairs)
     errors = answer.errors[quotient.nodes] + loops.potential_errors
@@ -77,7 +78,7 @@ class _Quotient:
         owners = np.append(self.nodes[whole.owners[kept]], self.loop_nodes[can_stay])
         # One of a loop's own rows is copied to stand for staying, and then led to the last state.
         order = np.argsort(owners, kind="stable")
-        self.rows = np.append(kept, loops.staying[firsts[can_stay]])[order]
+        self.rows = np.append(kept, loops.staying[firsts[can_stay]]).astype(index)[order]
         stays = np.flatnonzero(order >= len(kept))
         staying_loops = np.flatnonzero(can_stay)[order[stays] - len(kept)]
         moves = whole.kernels.select(whole.matrix, self.rows)
@@ -121,7 +122,7 @@ class _Quotient:
     def lifted(self, values: Array, pairs: Array) -> tuple[Array, Array]:
         """In a loop, the policy either stays, or makes its way to the state where the best exit is."""
         whole, components = self.whole, self.loops.components
-        chosen = np.where(pairs >= 0, self.rows[pairs], -1) if len(self.rows) else pairs
+        chosen = np.where(pairs >= 0, self.rows[pairs], np.int64(-1)) if len(self.rows) else pairs
         lifted, exits = chosen[self.nodes], chosen[self.loop_nodes]
         has_exit = np.zeros(whole.n_states, bool)
         has_exit[whole.owners[exits[exits >= 0]]] = True

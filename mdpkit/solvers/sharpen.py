@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array, peak
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, peak, pieces
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.bounds import is_margin
 from mdpkit.solvers.run import Answer, Method, Run
@@ -84,7 +84,8 @@ def _with_margin(bellman: Bellman, estimate: _Estimate, floor: float, search: Me
     chosen = pairs[pairs >= 0]
     excess = estimate.advantages.copy()
     excess[chosen] = np.abs(excess[chosen])
-    excess += 1.01 * estimate.errors + 2 * UNIT_ROUNDOFF * np.abs(excess)
+    for piece in pieces(len(excess)):
+        excess[piece] += 1.01 * estimate.errors[piece] + 2 * UNIT_ROUNDOFF * np.abs(excess[piece])
     own = bellman.chosen(excess, pairs)
     # The last term leaves room for the rounding of a margin as large as the tolerance allows.
     sizes = np.maximum(1.0, np.abs(values)) if bellman.discount == 1 else 1.0

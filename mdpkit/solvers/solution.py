@@ -110,12 +110,24 @@ class Solution(Displayed):
     @cached_property
     def tied(self) -> Array:
         """For each row, whether the policy passes over it although the solve cannot tell it from the best."""
+        return self.tied_until(self.mdp.n_states)
+
+    def tied_until(self, n_states: int) -> Array:
+        """The start of `tied`, for the rows of the first states, at the cost of only those."""
+        mdp, bellman = self.mdp, Bellman.of(self.mdp, Kernels())
+        offsets = mdp.state_offsets[: n_states + 1]
         if not (self.is_optimal and self.converged):
-            return np.zeros(self.mdp.n_pairs, bool)
-        bellman, q = Bellman.of(self.mdp, Kernels()), self.mdp.sign * self.q_values
+            return np.zeros(offsets[-1], bool)
         with np.errstate(all="ignore"):
-            tied: Array = q >= np.repeat(tie_floor(bellman, bellman.best(q), self.next_errors), bellman.counts)
-        tied[self.policy.pairs()[bellman.live]] = False
+            if mdp.criterion.average or n_states >= mdp.n_states:
+                q = self._q[: offsets[-1]]
+            else:
+                first, onward = mdp.factors[0][: offsets[-1]], bellman.after_first_step(mdp.sign * self.next_values)
+                q = bellman.kernels.affine(first, onward, mdp.discount, mdp.rewards[: offsets[-1]])
+            best = bellman.kernels.best(offsets, q := np.where(np.isnan(q), -np.inf, q), 0.0)
+            tied: Array = q >= np.repeat(tie_floor(bellman, best, self.next_errors[:n_states]), np.diff(offsets))
+        chosen = self.policy.pairs()[:n_states]
+        tied[chosen[chosen >= 0]] = False
         return tied
 
     def value(self, state: object) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.arrays import Array, first_in_rows, index_type, peak
+from mdpkit.arrays import Array, first_in_rows, peak
 from mdpkit.model.structure import Components
 from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
@@ -74,8 +74,8 @@ def solve_total(bellman: Bellman, method: Method, run: Run, start: Array | None)
 
 def cycles_of(bellman: Bellman, run: Run) -> Cycles:
     """Signs settle most end components. Only those with both gains and losses need their gain worked out."""
-    graph, rewards, owners = bellman.graph, bellman.rewards, bellman.owners
-    gaining, free_rows, failure = np.full(bellman.n_states, -1, index_type(len(rewards))), rewards == 0, None
+    graph, rewards = bellman.graph, bellman.rewards
+    gaining, free_rows, failure = np.broadcast_to(-1, bellman.n_states), rewards == 0, None
     if bellman.never_stopping > 0:
         return Cycles(
             first_in_rows(graph.end_components().inside, bellman.offsets), graph.end_components(free_rows & False)
@@ -84,6 +84,7 @@ def cycles_of(bellman: Bellman, run: Run) -> Cycles:
         lossless = graph.end_components(every.inside & (rewards >= 0))
         gaining = first_in_rows(paying & lossless.inside, bellman.offsets)
         gaining = np.where(gaining >= 0, gaining, graph.toward(gaining >= 0, lossless.inside))
+        owners = bellman.owners
         mixed = every.only(every.containing(owners[paying]) & ~every.containing(np.flatnonzero(gaining >= 0)), owners)
         if mixed.count:
             blocks = Blocks.of(bellman, mixed)

@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mdpkit.jit import has_numba
+from mdpkit.jit import COMPILED_FROM, has_numba
 from mdpkit.solvers.kernels.plain import Kernels
-
-COMPILED_FROM = 300_000
-"""The number of transitions from which compiled kernels repay the half second of importing numba."""
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -30,14 +31,26 @@ class Ordered:
         positions[order] = np.arange(len(order), dtype=positions.dtype)
         index, self._kernels = reading(matrix.indptr).dtype, kernels
         self._given = reading(offsets), *parts(matrix), reading(rewards), float(discount), reading(positions)
-        self._firsts, self._starts, own_starts = np.empty((3, len(order) + 1), index)
-        longest = _lay_out(reading(offsets), reading(matrix.indptr), reading(self.order), self._firsts, self._starts)
+        self._firsts, self._starts = np.empty((2, len(order) + 1), index)
+        self._most = _lay_out(reading(offsets), reading(matrix.indptr), reading(self.order), self._firsts, self._starts)
         cuts = np.searchsorted(self._starts, np.arange(MOST_KEPT, matrix.nnz, WINDOW, dtype=index))
         self._cuts = np.unique(np.append(cuts, len(order))).tolist()
-        self._kept = self._window(0, self._cuts[0])
-        own_starts[0] = 0
-        self._policy = own_starts, np.empty(longest, index), np.empty(longest), np.empty(len(order))
-        self._backward = np.empty(len(order), np.float32)
+
+    @cached_property
+    def _kept(self) -> Window:
+        return self._window(0, self._cuts[0])
+
+    @cached_property
+    def _policy(self) -> tuple[Array, Array, Array, Array, Array]:
+        """Its rows and rewards, and each state's weight on those that come later."""
+        size, index = len(self.order), self._starts.dtype
+        rows = np.zeros(size + 1, index), np.empty(self._most, index), np.empty(self._most)
+        return *rows, np.empty(size), np.empty(size, np.float32)
+
+    def release(self) -> None:
+        """Free the copies, which are made again if the sweeps go on."""
+        for name in ("_kept", "_policy"):
+            self.__dict__.pop(name, None)
 
     def _window(self, start: int, stop: int) -> Window:
         firsts, starts = (
@@ -73,14 +86,16 @@ class Ordered:
 
     def improve(self) -> float:
         """One sweep with every row, which also chooses the policy. Returns the largest change."""
-        return max(_improve(*window, self.values, *self._policy, self._backward) for window in self._windows())
+        return max(_improve(*window, self.values, *self._policy) for window in self._windows())
 
     def follow(self, sweeps: int, boost: float) -> float:
         """Sweeps of the policy. Each change is enlarged by `boost` times the weight on states yet to be updated.
 
         Returns the largest change of the last.
         """
-        return _follow(*self._policy, self._backward, boost, sweeps, self.values)
+        if "_policy" not in self.__dict__:
+            self.improve()
+        return _follow(*self._policy, boost, sweeps, self.values)
 
 
 @kernel
