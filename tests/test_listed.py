@@ -107,3 +107,29 @@ def test_mistakes(text, words):
 def test_independent_mistakes_are_reported_together():
     message = refusal(spec("initial = 'z'", "{ from = 'a', to = 'b', probability = 0.5, reward = 'r' }"))
     assert [word in message for word in ("'z'", "sum to 0.5", "unknown name 'r'", "'b' has no")] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"reward": float("nan")}, "finite number"),
+        ({"from": True}, "from must be"),
+        ({"to": 1.5}, "to must be"),
+        ({"to": None}, "to must be"),
+        ({"to": {"0": [1]}}, "finite number"),
+        ({"probability": [1]}, "probability must be"),
+        ({"source": "0"}, "unknown key 'source'"),
+    ],
+)
+def test_a_mistake_among_many_rows_is_found(change, cause):
+    rows = [{"from": k, "to": (k + 1) % 1500, "reward": 1} for k in range(1500)]
+    rows[1200] |= change
+    with pytest.raises(mdpkit.SpecError, match=cause) as caught:
+        mdpkit.from_spec({"discount": 0.5, "transitions": rows})
+    assert caught.value.problems[0].site.path[:2] == ("transitions", 1200)
+
+
+def test_many_rows_may_take_every_form():
+    rows = [{"from": [k, f"twin{k}"], "to": {0: "1/4", 1: 0.75}, "reward": "2 * 3"} for k in range(1500)]
+    mdp = mdpkit.from_spec({"discount": 0.5, "transitions": rows})
+    assert mdpkit.solve(mdp).values == pytest.approx([12.0] * 3000)

@@ -16,6 +16,8 @@ from mdpkit.spec.validate import validated
 def compile_spec(data: dict[str, Any], limits: Limits, source: Source | None, csv_rows: Source | None) -> MDP:
     try:
         with without_collection():
+            if columns := Columns.of_many_tables(data.get("transitions")):
+                return compile_listed(validated(data | {"transitions": []}, limits), columns, limits)
             spec = validated(data, limits)
             if spec.transitions is not None:
                 return _listed(spec, limits, csv_rows)

@@ -3,9 +3,13 @@
 import os.path
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from mdpkit.errors import ROOT, mistake
 from mdpkit.limits import Limits
@@ -16,6 +20,7 @@ from mdpkit.spec.source import Source
 from mdpkit.text import quote
 
 COLUMNS = ("from", "action", "to", "probability", "reward", "cost")
+MANY_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,29 @@ class Columns:
         return Columns(*(list(map(attrgetter(key), rows)) for key in Columns.__annotations__))
 
     @staticmethod
+    def of_many_tables(rows: object) -> "Columns | None":
+        """Validated a column at a time, which is several times faster. None if they are few, or any is wrong."""
+        if not isinstance(rows, list) or len(rows) < MANY_ROWS or set(map(type, rows)) != {dict}:
+            return None
+        if not set(COLUMNS).issuperset(chain.from_iterable(rows)):
+            return None
+        try:
+            return Columns(**{x: _validated(Row.model_fields[x], x, rows) for x in Columns.__annotations__})
+        except ValidationError:
+            return None
+
+    @staticmethod
     def of_sheet(sheet: Sheet) -> "Columns":
         absent = [column for column in COLUMNS if sheet.position(column) is None]
         sheet.check_columns(COLUMNS, lacks_one=absent not in ([], ["reward"], ["cost"]))
         actions = [name or None for name in sheet.cells("action")]
         return Columns(sheet.filled("from"), actions, sheet.filled("to"), *sheet.numbers(*COLUMNS[3:]))
+
+
+def _validated(field: FieldInfo, name: str, rows: list[dict[str, Any]]) -> list[Any]:
+    item: Any = field.rebuild_annotation()
+    adapter = TypeAdapter(list[item], config=Row.model_config)
+    return adapter.validate_python(list(map(dict.get, rows, repeat(field.alias or name))))
 
 
 def sheet_of(source: Source) -> Sheet:
