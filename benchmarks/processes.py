@@ -15,19 +15,24 @@ from benchmarks.solving import BEST_K
 
 IMPORTS = [sys.executable, "-c", "import numpy, scipy.sparse, pydantic, typer, rich"]
 MEASURED = """
-import json, sys, time, mdpkit
+import itertools, json, sys, mdpkit
 from benchmarks.measure import peak_megabytes, race, timed
 from mdpkit.solvers.bellman import Bellman
+from mdpkit.solvers.gauss_seidel import ordered, rounds
 from mdpkit.solvers.kernels import kernels_for
 mdpkit.load("tmaze"), mdpkit.load("forest")
 seconds, mdp = timed(lambda: mdpkit.load(sys.argv[1], **json.loads(sys.argv[2])))
 solving = timed(lambda: mdpkit.solve(mdp))[0]
-matrix = mdp.transitions
+matrix, peak = mdp.transitions, peak_megabytes()
 with kernels_for(matrix.nnz, None) as kernels:
     bellman = Bellman.of(mdp, kernels)
     sweep = race(lambda: bellman.backup(bellman.fixed))[0]
+    problem = ordered(bellman)
+    problem.guess()
+    next(going := rounds(problem))
+    spent, sweeps = timed(lambda: sum(1 + count for _, count in itertools.islice(going, 6)))
 size = (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 1e6
-print(json.dumps([seconds, solving, sweep, size, peak_megabytes()]))
+print(json.dumps([seconds, solving, sweep, spent / sweeps, size, peak]))
 """
 
 
@@ -62,7 +67,7 @@ def busy_core() -> None:
 
 
 def _measured(name: str, **options: Any) -> tuple[float, ...]:
-    """Seconds to compile, to solve and to back up; MB of the matrix and at the peak."""
+    """Seconds to compile, to solve, to back up and for a Gauss-Seidel sweep; MB of the matrix and at the peak."""
     return tuple(json.loads(process([sys.executable, "-c", MEASURED, bench(name), json.dumps(options)])))
 
 
@@ -72,12 +77,12 @@ def memory() -> None:
     cases += [(f"grid, n = {n}", {"parameters": {"n": n}}) for n in (1000, 3200)]
     cases += [(f"grid, n = {n}, discount 1", {"parameters": {"n": n}, "discount": 1}) for n in (1000, 3200)]
     for name, options in cases:
-        compiling, solving, _, matrix, peak = _measured(name.split(",")[0], **options)
+        compiling, solving, _, _, matrix, peak = _measured(name.split(",")[0], **options)
         row(name, matrix, peak, 3 * matrix + 400, compiling, solving)
 
 
 def growth() -> None:
-    header("model", "compile time", "time per backup", "peak memory")
+    header("model", "compile time", "time per backup", "time per Gauss-Seidel sweep", "peak memory")
     for name, sizes in (("grid", (500, 1581)), ("chain", (10**6, 10**7))):
         small, large = (np.min([_measured(name, parameters={"n": n}) for _ in range(3)], axis=0) for n in sizes)
-        row(f"{name}, n = {sizes[0]:,} to {sizes[1]:,}", *(float(large[k] / small[k]) for k in (0, 2, 4)))
+        row(f"{name}, n = {sizes[0]:,} to {sizes[1]:,}", *(float(large[k] / small[k]) for k in (0, 2, 3, 5)))

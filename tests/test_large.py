@@ -96,3 +96,16 @@ def test_choices_that_leave_the_draws_alone():
     apart, together = compiled(text), compiled(text.replace('"units"', '"units + 0 * demand"'))
     assert apart.transitions.toarray() == pytest.approx(together.transitions.toarray(), abs=1e-15)
     assert apart.rewards == pytest.approx(together.rewards, abs=1e-14)
+
+
+def test_a_state_with_very_many_actions_into_a_long_dead_end():
+    spec = {
+        "discount": 1,
+        "terminal": "x == 1",
+        "variables": {"x": {"min": 0, "max": 200_000}},
+        "actions": {
+            "jump": {"when": "x == 0", "choose": {"to": {"min": 1, "max": 200_000}}, "next": {"x": "to"}},
+            "walk": {"when": "x > 0", "next": {"x": "x - 1"}, "reward": 1},
+        },
+    }
+    assert mdpkit.solve(mdpkit.from_spec(spec)).values[0] == pytest.approx(199_999, rel=1e-8)

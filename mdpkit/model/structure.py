@@ -221,7 +221,7 @@ class Graph:
     def _seal(self, touched: Array, budget: int, alive: Array, spared: Array) -> None:
         if len(touched):
             seal: Callable[..., None] = kernel(_seal) if self.matrix.nnz >= _TOO_MANY_FOR_PYTHON else _seal
-            graph = self.offsets, self.matrix.indptr, self.matrix.indices, *self._incoming, self.owners
+            graph = self.offsets, self.matrix.indptr, self.matrix.indices, *self._incoming, self.owners, self.self_loops
             seal(*map(reading, (*graph, spared, touched)), budget, alive)
 
 
@@ -232,6 +232,7 @@ def _seal(
     into: Array,
     into_offsets: Array,
     owners: Array,
+    is_self_loop: Array,
     spared: Array,
     touched: Array,
     budget: int,
@@ -241,6 +242,7 @@ def _seal(
     n_states = len(spared)
     stack, found = np.empty(n_states, np.int64), np.empty(n_states, np.int64)
     is_waiting, is_sealed = np.zeros(n_states, np.bool_), np.zeros(n_states, np.bool_)
+    firsts = offsets.copy()
     stamps, top, search = np.zeros(n_states, np.int64), 0, 0
     for state in touched:
         stack[top], is_waiting[state] = state, True
@@ -251,12 +253,18 @@ def _seal(
         is_waiting[start], found[0], stamps[start] = False, start, search
         size, done, work = 1, 0, 0
         while done < size and work <= budget and not (spared[found[done]] or is_sealed[found[done]]):
-            for row in range(offsets[found[done]], offsets[found[done] + 1]):
+            state = found[done]
+            for row in range(firsts[state], offsets[state + 1]):
                 for entry in range(indptr[row], indptr[row + 1] if alive[row] else indptr[row]):
                     work += 1
                     if stamps[heads[entry]] != search:
                         found[size], stamps[heads[entry]] = heads[entry], search
                         size += 1
+                # A state with very many rows must not be read in full each time that it loses one.
+                if row == firsts[state] and (not alive[row] or is_self_loop[row]):
+                    firsts[state] += 1
+                if work > budget and size > done + 1:
+                    break
             done += 1
         for state in found[: size if done == size else 0]:
             is_sealed[state] = True

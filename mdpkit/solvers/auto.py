@@ -105,7 +105,9 @@ class _Auto:
                 checked, aim = spent, change / max(2.0, shortfall)
                 left = min(2 * spent, _sweeps_needed(marks, change / aim if aim else math.inf))
                 if spent > KRYLOV_SWEEPS / 4 and left > self.policies * FEWEST_SPARSE_SWEEPS:
-                    budget = budget or self._cost_of_policy_iteration(backup)
+                    if not budget:
+                        problem.release()
+                        budget = self._cost_of_policy_iteration(backup)
                     if left > budget:
                         self.run.explain(f"policy iteration, since {spent:,} sweeps have left much to do")
                         return backup.values

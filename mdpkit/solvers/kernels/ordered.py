@@ -14,6 +14,7 @@ MOST_KEPT = 13_000_000
 """The entries that stay copied. The rest are copied a window at a time, whenever a sweep needs every row."""
 WINDOW = 1_000_000
 _BLOCK = 2**17
+_SHORTEST_STRIP = 512
 
 Window = tuple[int, Array, Array, Array, Array, Array]
 """The first position; each state's first row; each row's first entry; columns; weights; and rewards."""
@@ -26,7 +27,7 @@ class Ordered:
         self, offsets: Array, matrix: Matrix, rewards: Array, discount: float, order: Array, kernels: Kernels
     ) -> None:
         self.order = order.astype(matrix.indices.dtype, copy=False)
-        self.values = np.zeros(len(order))
+        self.values, self._reach = np.zeros(len(order)), 0
         positions = np.empty_like(self.order)
         positions[order] = np.arange(len(order), dtype=positions.dtype)
         index, self._kernels = reading(matrix.indptr).dtype, kernels
@@ -86,7 +87,9 @@ class Ordered:
 
     def improve(self) -> float:
         """One sweep with every row, which also chooses the policy. Returns the largest change."""
-        return max(_improve(*window, self.values, *self._policy) for window in self._windows())
+        results = [_improve(*window, self.values, *self._policy) for window in self._windows()]
+        self._reach = max(reach for _, reach in results)
+        return max(change for change, _ in results)
 
     def follow(self, sweeps: int, boost: float) -> float:
         """Sweeps of the policy. Each change is enlarged by `boost` times the weight on states yet to be updated.
@@ -95,7 +98,7 @@ class Ordered:
         """
         if "_policy" not in self.__dict__:
             self.improve()
-        return _follow(*self._policy, boost, sweeps, self.values)
+        return _follow(*self._policy, boost, sweeps, max(self._reach, _SHORTEST_STRIP), self.values)
 
 
 @kernel
@@ -185,8 +188,9 @@ def _improve(
     own_weights: Array,
     own_rewards: Array,
     backward: Array,
-) -> float:
-    one, at, change = np.uint64(1), np.uint64(own_indptr[start]), 0.0
+) -> tuple[float, int]:
+    """Returns the largest change, and how far ahead in the order a chosen row can lead."""
+    one, at, change, reach = np.uint64(1), np.uint64(own_indptr[start]), 0.0, np.int64(0)
     for own in range(np.uint64(len(firsts) - 1)):
         state, best, chosen, later = np.uint64(start) + own, -np.inf, np.uint64(0), 0.0
         for row in range(firsts[own], firsts[own + one]):
@@ -202,25 +206,36 @@ def _improve(
             for entry in range(indptr[chosen], indptr[chosen + one]):
                 own_indices[at], own_weights[at] = indices[entry], weights[entry]
                 later += weights[entry] if indices[entry] > state else 0.0
-                at += one
+                reach, at = max(reach, np.int64(indices[entry]) - np.int64(state)), at + one
         backward[state] = min(later, 0.5)
     own_indptr[start + len(firsts) - 1] = at
-    return change
+    return change, int(reach)
 
 
 @kernel
 def _follow(
-    indptr: Array, indices: Array, weights: Array, rewards: Array, backward: Array, boost: float, sweeps: int, x: Array
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    rewards: Array,
+    backward: Array,
+    boost: float,
+    sweeps: int,
+    strip: int,
+    x: Array,
 ) -> float:
+    """Each sweep runs one strip of states behind the one before it, and so finds their rows in the cache."""
     one, change = np.uint64(1), 0.0
-    for _ in range(sweeps):
-        change = 0.0
-        for state in range(np.uint64(len(x))):
-            total = rewards[state]
-            for entry in range(indptr[state], indptr[state + one]):
-                total += weights[entry] * x[indices[entry]]
-            step = total - x[state]
-            x[state], change = total + boost * backward[state] * step, max(change, abs(step))
+    for front in range(0, len(x) + (sweeps - 1) * strip, strip):
+        for sweep in range(sweeps):
+            first, largest = front - sweep * strip, 0.0
+            for state in range(np.uint64(max(first, 0)), np.uint64(max(min(first + strip, len(x)), 0))):
+                total = rewards[state]
+                for entry in range(indptr[state], indptr[state + one]):
+                    total += weights[entry] * x[indices[entry]]
+                step = total - x[state]
+                x[state], largest = total + boost * backward[state] * step, max(largest, abs(step))
+            change = max(change, largest) if sweep == sweeps - 1 else change
     return change
 
 
