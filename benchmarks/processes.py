@@ -30,7 +30,7 @@ with kernels_for(matrix.nnz, None) as kernels:
     problem = ordered(bellman)
     problem.guess()
     next(going := rounds(problem))
-    spent, sweeps = timed(lambda: sum(1 + count for _, count in itertools.islice(going, 6)))
+    spent, sweeps = timed(lambda: sum(1 + count for _, count, _ in itertools.islice(going, 6)))
 size = (matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes) / 1e6
 print(json.dumps([seconds, solving, sweep, spent / sweeps, size, peak]))
 """

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from models import compiled, random_sparse
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 import mdpkit
+from mdpkit.solvers import auto, gauss_seidel
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels import Kernels, kernels_for
+from mdpkit.solvers.kernels.depth_first import depth_first
 
 MARSH = """
 discount = 0.999
@@ -109,3 +112,42 @@ def test_a_state_with_very_many_actions_into_a_long_dead_end():
         },
     }
     assert mdpkit.solve(mdpkit.from_spec(spec)).values[0] == pytest.approx(199_999, rel=1e-8)
+
+
+LEVELS = """
+terminal = "level == 12"
+terminal_value = "x % 3"
+parameters = { toll = 1 }
+variables = { level = { min = 0, max = 12 }, x = { min = 0, max = 399 } }
+[actions.go]
+choose = { dx = [-7, 1, 5] }
+draw = { up = "bernoulli(1 if level % 4 == 3 else 0.02 + x / 4000)", slip = "uniform_int(-1, 1)" }
+next.level = "level + up"
+next.x = "(x + dx + slip) % 400 if level % 2 else x // 20 * 20 + (x + dx + slip) % 20"
+reward = "toll * (1 + x % 5)"
+"""
+
+
+@pytest.mark.parametrize(("discount", "toll"), [(1, -1), (1, 0), (1, 1), (0.99999, 1)])
+def test_components_are_solved_one_after_another(compiled_kernels, monkeypatch, caplog, discount, toll):
+    monkeypatch.setattr(gauss_seidel, "PART", 256)
+    with caplog.at_level(logging.INFO, "mdpkit"):
+        assert_optimal(mdpkit.solve(compiled(LEVELS, discount=discount, parameters={"toll": toll})))
+    assert "parts one after another" in caplog.text
+
+
+def test_a_part_that_will_not_settle_is_left_to_the_whole(compiled_kernels, monkeypatch):
+    monkeypatch.setattr(gauss_seidel, "PART", 256)
+    monkeypatch.setattr(auto, "_MOST_SWEEPS_BY_PARTS", 3.0)
+    assert_optimal(mdpkit.solve(compiled(LEVELS, discount=1)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_depth_first_search_finds_scipys_components(seed):
+    matrix = sparse.random_array((200, 200), density=(1 + seed) / 1500, format="csr", rng=seed)
+    found = depth_first(np.arange(201), matrix)
+    count, labels = connected_components(matrix, connection="strong")
+    assert len(set(zip(labels, found.labels, strict=True))) == len(set(found.labels)) == count
+    (tails, heads), finish = matrix.nonzero(), np.argsort(found.finished)
+    assert (found.labels[heads] <= found.labels[tails]).all()
+    assert found.backward == (finish[heads] > finish[tails]).sum()

@@ -14,7 +14,7 @@ from mdpkit.jit import has_numba
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.bounds import BackupBounds
 from mdpkit.solvers.extrapolation import extrapolate, step_products
-from mdpkit.solvers.gauss_seidel import ordered, rounds
+from mdpkit.solvers.gauss_seidel import Part, ordered, parts_of, rounds, settle
 from mdpkit.solvers.kernels.ordered import Ordered
 from mdpkit.solvers.linear import (
     ALWAYS_FACTORISED,
@@ -32,6 +32,7 @@ _POLICIES = 5
 """About how many policies are evaluated when policy iteration starts from a good guess."""
 _MANY_POLICIES = 20
 _MOST_SWEEPS_A_ROUND = 40
+_MOST_SWEEPS_BY_PARTS = 1_000.0
 _STAGES = 8
 
 Phase = Generator[Iterate, None, Array]
@@ -92,10 +93,13 @@ class _Auto:
         self.run.explain("Gauss-Seidel sweeps backwards from the rewards, since values must travel far")
         bellman, problem = self.bellman, ordered(self.bellman, start)
         problem.load(start if is_close and start is not None else bellman.fixed)
-        if not is_close:
+        if parts := parts_of(bellman):
+            if self._part_by_part(problem, parts, is_close):
+                yield Iterate.after("modified-policy-iteration", bellman.backup(problem.unload()))
+        elif not is_close:
             problem.guess()
         spent, checked, aim, marks, budget = 0, 0, math.inf, [], 0.0
-        for change, sweeps in rounds(problem):
+        for change, sweeps, _ in rounds(problem):
             marks.append((spent, change))
             if change <= aim or spent >= checked + max(100, checked // 2):
                 backup = bellman.backup(problem.unload())
@@ -113,6 +117,25 @@ class _Auto:
                         return backup.values
             spent += sweeps
         raise AssertionError
+
+    def _part_by_part(self, problem: Ordered, parts: list[Part], is_close: bool) -> bool:
+        """Whether every part could be settled. Those after one that could not get a single sweep."""
+        self.run.explain(f"{len(parts):,} parts one after another, since none leads to a later one")
+        budget = _MOST_SWEEPS_BY_PARTS * self.bellman.n_states
+        for part in parts:
+            problem.focus(part.start, part.stop)
+            if part.has_cycles and not is_close:
+                problem.guess()
+            size = len(problem.in_focus)
+            most = min(budget / size, KRYLOV_SWEEPS) if self.run.seconds_left else 0
+            budget -= size * settle(problem, part, self._allowed_change, most)
+        problem.focus(0, self.bellman.n_states)
+        return budget >= 0
+
+    def _allowed_change(self, states: Array, values: Array) -> Array:
+        slack = self.run.slack
+        aim = self.bounds.aim(states, values, SHARE * self.run.tolerance) if slack is None else slack[states]
+        return np.asarray((aim + self.bellman.rounding * np.abs(values)) / 4)
 
     def _cost_of_policy_iteration(self, backup: Backup) -> float:
         return self.policies * min(factorisation_sweeps(self.bellman.following(backup.pairs)), KRYLOV_SWEEPS)

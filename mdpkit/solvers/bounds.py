@@ -80,6 +80,12 @@ class BackupBounds:
             return backup.relative_residual * _STEPS / tolerance
         return min(self._span_share(backup), self._share(backup)) / tolerance
 
+    def aim(self, states: Array, values: Array, tolerance: float) -> Array | float:
+        """Residuals in these states that are small enough for the tolerance, whatever the other values are."""
+        if self._inverse_losses is not None:
+            return tolerance / self._inverse_losses[states]
+        return tolerance * (1 - self.bellman.discount) or tolerance / _STEPS * np.maximum(1.0, np.abs(values))
+
     def _span_share(self, backup: Backup) -> float:
         shift, error = self.span(backup)
         if error == math.inf:

@@ -92,6 +92,8 @@ class Run:
     """Whether only the cheaper proofs are worth trying."""
     scale: float = 1.0
     """What the rewards have been multiplied by, which progress and history undo."""
+    slack: Array | None = None
+    """The residual that will do in each state, for work on the side that needs no proof."""
     _lift: Lift | None = None
     _is_bounded: bool = True
 

@@ -6,7 +6,7 @@ its advantage. Solving it corrects them. Solving it again with the advantages' s
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def _with_margin(bellman: Bellman, estimate: _Estimate, floor: float, search: Me
 
 def _solved(problem: Bellman, slack: Array, search: Method, run: Run) -> Array | None:
     """Values whose residual is within `slack`, or else the last that the search came to."""
-    watch, clock, found = Watch(problem), run.aside(), None
+    watch, clock, found = Watch(problem), replace(run.aside(), slack=slack), None
     for iterate in itertools.takewhile(lambda _: not clock.why_stop(), search(problem, problem.fixed, clock)):
         backup = iterate.backup
         if not np.isfinite(backup.size):

@@ -21,7 +21,10 @@ Window = tuple[int, Array, Array, Array, Array, Array]
 
 
 class Ordered:
-    """Each row's self-loop is divided out and the discount is multiplied in. `values` are updated in place."""
+    """Each row's self-loop is divided out and the discount is multiplied in. `values` are updated in place.
+
+    Sweeps cover the positions in focus, which at first are all.
+    """
 
     def __init__(
         self, offsets: Array, matrix: Matrix, rewards: Array, discount: float, order: Array, kernels: Kernels
@@ -34,18 +37,24 @@ class Ordered:
         self._given = reading(offsets), *parts(matrix), reading(rewards), float(discount), reading(positions)
         self._firsts, self._starts = np.empty((2, len(order) + 1), index)
         self._most = _lay_out(reading(offsets), reading(matrix.indptr), reading(self.order), self._firsts, self._starts)
-        cuts = np.searchsorted(self._starts, np.arange(MOST_KEPT, matrix.nnz, WINDOW, dtype=index))
-        self._cuts = np.unique(np.append(cuts, len(order))).tolist()
+        self.focus(0, len(order))
+
+    def focus(self, start: int, stop: int) -> None:
+        self.release()
+        ends = np.arange(int(self._starts[start]) + MOST_KEPT, int(self._starts[stop]), WINDOW)
+        cuts = np.searchsorted(self._starts, ends.astype(self._starts.dtype))
+        self._start, self._cuts, self.in_focus = start, sorted({*cuts.tolist(), stop}), self.values[start:stop]
 
     @cached_property
     def _kept(self) -> Window:
-        return self._window(0, self._cuts[0])
+        return self._window(self._start, self._cuts[0])
 
     @cached_property
     def _policy(self) -> tuple[Array, Array, Array, Array, Array]:
         """Its rows and rewards, and each state's weight on those that come later."""
-        size, index = len(self.order), self._starts.dtype
-        rows = np.zeros(size + 1, index), np.empty(self._most, index), np.empty(self._most)
+        size, index = len(self.in_focus), self._starts.dtype
+        most = min(self._most, int(self._starts[self._cuts[-1]] - self._starts[self._start]))
+        rows = np.zeros(size + 1, index), np.empty(most, index), np.empty(most)
         return *rows, np.empty(size), np.empty(size, np.float32)
 
     def release(self) -> None:
@@ -87,7 +96,7 @@ class Ordered:
 
     def improve(self) -> float:
         """One sweep with every row, which also chooses the policy. Returns the largest change."""
-        results = [_improve(*window, self.values, *self._policy) for window in self._windows()]
+        results = [_improve(*window, self.values, self._start, *self._policy) for window in self._windows()]
         self._reach = max(reach for _, reach in results)
         return max(change for change, _ in results)
 
@@ -98,7 +107,7 @@ class Ordered:
         """
         if "_policy" not in self.__dict__:
             self.improve()
-        return _follow(*self._policy, boost, sweeps, max(self._reach, _SHORTEST_STRIP), self.values)
+        return _follow(*self._policy, boost, sweeps, max(self._reach, _SHORTEST_STRIP), self._start, self.values)
 
 
 @kernel
@@ -183,6 +192,7 @@ def _improve(
     weights: Array,
     rewards: Array,
     x: Array,
+    focus: int,
     own_indptr: Array,
     own_indices: Array,
     own_weights: Array,
@@ -190,7 +200,7 @@ def _improve(
     backward: Array,
 ) -> tuple[float, int]:
     """Returns the largest change, and how far ahead in the order a chosen row can lead."""
-    one, at, change, reach = np.uint64(1), np.uint64(own_indptr[start]), 0.0, np.int64(0)
+    one, at, change, reach = np.uint64(1), np.uint64(own_indptr[start - focus]), 0.0, np.int64(0)
     for own in range(np.uint64(len(firsts) - 1)):
         state, best, chosen, later = np.uint64(start) + own, -np.inf, np.uint64(0), 0.0
         for row in range(firsts[own], firsts[own + one]):
@@ -199,16 +209,17 @@ def _improve(
                 total += weights[entry] * x[indices[entry]]
             if total > best:
                 best, chosen = total, np.uint64(row)
-        own_indptr[state], own_rewards[state] = at, x[state]
+        place = state - np.uint64(focus)
+        own_indptr[place], own_rewards[place] = at, x[state]
         if best > -np.inf:
             change = max(change, abs(best - x[state]))
-            x[state], own_rewards[state] = best, rewards[chosen]
+            x[state], own_rewards[place] = best, rewards[chosen]
             for entry in range(indptr[chosen], indptr[chosen + one]):
                 own_indices[at], own_weights[at] = indices[entry], weights[entry]
                 later += weights[entry] if indices[entry] > state else 0.0
                 reach, at = max(reach, np.int64(indices[entry]) - np.int64(state)), at + one
-        backward[state] = min(later, 0.5)
-    own_indptr[start + len(firsts) - 1] = at
+        backward[place] = min(later, 0.5)
+    own_indptr[start - focus + len(firsts) - 1] = at
     return change, int(reach)
 
 
@@ -222,47 +233,19 @@ def _follow(
     boost: float,
     sweeps: int,
     strip: int,
+    focus: int,
     x: Array,
 ) -> float:
     """Each sweep runs one strip of states behind the one before it, and so finds their rows in the cache."""
     one, change = np.uint64(1), 0.0
-    for front in range(0, len(x) + (sweeps - 1) * strip, strip):
+    for front in range(0, len(rewards) + (sweeps - 1) * strip, strip):
         for sweep in range(sweeps):
             first, largest = front - sweep * strip, 0.0
-            for state in range(np.uint64(max(first, 0)), np.uint64(max(min(first + strip, len(x)), 0))):
-                total = rewards[state]
-                for entry in range(indptr[state], indptr[state + one]):
+            for place in range(np.uint64(max(first, 0)), np.uint64(max(min(first + strip, len(rewards)), 0))):
+                total, state = rewards[place], place + np.uint64(focus)
+                for entry in range(indptr[place], indptr[place + one]):
                     total += weights[entry] * x[indices[entry]]
                 step = total - x[state]
-                x[state], largest = total + boost * backward[state] * step, max(largest, abs(step))
+                x[state], largest = total + boost * backward[place] * step, max(largest, abs(step))
             change = max(change, largest) if sweep == sweeps - 1 else change
     return change
-
-
-def finishing_order(offsets: Array, matrix: Matrix) -> tuple[Array, int]:
-    """The states as a depth-first search finishes them, and how many entries then lead to a later state."""
-    order = np.empty(len(offsets) - 1, reading(matrix.indices).dtype)
-    return order.view(matrix.indices.dtype), _finish(reading(matrix.indptr[offsets]), reading(matrix.indices), order)
-
-
-@kernel
-def _finish(firsts: Array, heads: Array, order: Array) -> int:
-    stack, cursors, colours = np.empty_like(order), firsts.copy(), np.zeros(len(order), np.uint8)
-    finished = backward = 0
-    for root in range(len(order)):
-        if colours[root]:
-            continue
-        stack[0], colours[root], depth = root, 1, 1
-        while depth:
-            state = stack[depth - 1]
-            if cursors[state] == firsts[state + 1]:
-                order[finished], colours[state] = state, 2
-                finished, depth = finished + 1, depth - 1
-                continue
-            head = heads[cursors[state]]
-            cursors[state] += 1
-            if not colours[head]:
-                stack[depth], colours[head], depth = head, 1, depth + 1
-            elif colours[head] == 1 and head != state:
-                backward += 1
-    return backward
