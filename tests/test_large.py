@@ -14,6 +14,7 @@ from mdpkit.solvers import auto, gauss_seidel
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels import Kernels, kernels_for
 from mdpkit.solvers.kernels.depth_first import depth_first
+from mdpkit.solvers.krylov import krylov
 
 MARSH = """
 discount = 0.999
@@ -151,3 +152,24 @@ def test_the_depth_first_search_finds_scipys_components(seed):
     (tails, heads), finish = matrix.nonzero(), np.argsort(found.finished)
     assert (found.labels[heads] <= found.labels[tails]).all()
     assert found.backward == (finish[heads] > finish[tails]).sum()
+
+
+def test_a_very_long_cycle_under_average():
+    """Adding up 300,000 rewards loses digits, which the bias would lose 300,000 times over."""
+    text = """
+    average = true
+    variables = { x = { min = 0, max = 299_999 } }
+    actions.walk = { next = { x = "(x + 1) % 300000" }, reward = "1000.1 + x % 3" }
+    """
+    solution = mdpkit.solve(compiled(text))
+    assert solution.values[0] == pytest.approx(1001.1, rel=1e-8)
+    assert np.abs(solution.bias - np.tile([-2 / 3, 1 / 3, 1 / 3], 100_000)).max() < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bicgstab_agrees_with_a_direct_solve(seed):
+    matrix = 0.999 * random_sparse(500, 1, 2 + seed, discount=0.9).transitions
+    b = np.random.default_rng(seed).normal(size=500)
+    x, is_done = krylov(lambda x: matrix @ x, b, b, 1e-15)
+    assert is_done
+    assert x == pytest.approx(np.linalg.solve(np.eye(500) - matrix.toarray(), b), abs=1e-9)

@@ -16,13 +16,8 @@ from mdpkit.solvers.bounds import BackupBounds
 from mdpkit.solvers.extrapolation import extrapolate, step_products
 from mdpkit.solvers.gauss_seidel import Part, ordered, parts_of, rounds, settle
 from mdpkit.solvers.kernels.ordered import Ordered
-from mdpkit.solvers.linear import (
-    ALWAYS_FACTORISED,
-    FEWEST_SPARSE_SWEEPS,
-    KRYLOV_SWEEPS,
-    factorisation_sweeps,
-    is_banded,
-)
+from mdpkit.solvers.krylov import KRYLOV_SWEEPS
+from mdpkit.solvers.linear import ALWAYS_FACTORISED, FEWEST_SPARSE_SWEEPS, factorisation_sweeps, is_banded
 from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import SHARE, Iterate, Run
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -12,8 +13,11 @@ import numpy as np
 from mdpkit.arrays import Array, csr, offsets_of, owners_of, peak, ranges
 from mdpkit.model.structure import Components, Graph
 from mdpkit.solvers import linear_program
+from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
-from mdpkit.solvers.linear import ALWAYS_FACTORISED
+from mdpkit.solvers.converge import converge
+from mdpkit.solvers.krylov import KRYLOV_SWEEPS
+from mdpkit.solvers.linear import ALWAYS_FACTORISED, FEWEST_SPARSE_SWEEPS, factorisation_sweeps
 from mdpkit.solvers.long_run import LongRun
 from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import Iterate, Run
@@ -22,6 +26,9 @@ _STEP = 0.75
 """Sweeps go only this far. That is the same as adding self-loops, which keeps gains and breaks periods."""
 _POLICY_SWEEPS = 20
 _TRIAL_ROUNDS, _LAST_ROUNDS = 4, 500
+_POLICIES, _DIGITS = 3, 10
+"""About how many policies would be evaluated, and how many digits sweeps would have to gain."""
+_SLIGHT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ def _policy_iteration(blocks: Blocks, values: Array, run: Run) -> Iterator[Itera
         chain, rewards = LongRun(bellman, pairs), bellman.rewards[pairs]
         if chain.is_slow and may_discount:
             # Such a policy's bias is so large that rounding hides every improvement. A slight discount caps it.
-            for iterate in policy_iteration(replace(bellman, discount=1 - 1e-6), None, run):
+            for iterate in policy_iteration(replace(bellman, discount=1 - _SLIGHT), None, run):
                 values, pairs = iterate.values - blocks.highest(iterate.values)[blocks.labels], iterate.pairs
                 yield Iterate("policy-iteration", bellman.backup(values), values, pairs)
             may_discount, seen = False, set()
@@ -125,18 +132,33 @@ def _linear_program(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate
         yield replace(iterate, method=linear_program.METHOD)
 
 
-def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
-    """Sweeps while they gain a digit every few rounds, and then policy iteration."""
-    if blocks.bellman.n_states > ALWAYS_FACTORISED:
-        run.explain("modified policy iteration on relative values, while the span of the residual falls quickly")
-        spans: list[float] = []
-        for iterate in GAIN_METHODS["modified-policy-iteration"](blocks, values, run):
-            yield iterate
-            values = iterate.backup.values
-            spans.append(blocks.widest(iterate.backup.change))
-            if len(spans) > _TRIAL_ROUNDS and not spans[-1] < spans[-1 - _TRIAL_ROUNDS] / 10:
+def _sweeping(blocks: Blocks, values: Array, run: Run) -> Generator[Iterate, None, Array]:
+    """Sweeps for as long as their rate says that they will cost less than policy iteration."""
+    run.explain("modified policy iteration on relative values, while the span of the residual falls quickly")
+    bellman, spans, budget = blocks.bellman, [], None
+    for iterate in GAIN_METHODS["modified-policy-iteration"](blocks, values, run):
+        yield iterate
+        spans.append(blocks.widest(iterate.backup.change))
+        if len(spans) > _TRIAL_ROUNDS and not spans[-1] < (earlier := spans[-1 - _TRIAL_ROUNDS]) / 10:
+            if budget is None:
+                budget = _POLICIES * min(factorisation_sweeps(bellman.following(iterate.pairs)), KRYLOV_SWEEPS)
+            needed = _TRIAL_ROUNDS * _DIGITS / math.log10(earlier / spans[-1]) if 0 < spans[-1] < earlier else math.inf
+            if max(needed, len(spans)) * _POLICY_SWEEPS > budget:
                 break
-        run.explain(f"policy iteration, since {len(spans)} rounds of sweeps show slow mixing")
+    run.explain(f"policy iteration, since {len(spans)} rounds of sweeps show slow mixing")
+    if not (
+        bellman.kernels.is_compiled and bellman.has_choices and budget and budget > _POLICIES * FEWEST_SPARSE_SWEEPS
+    ):
+        return iterate.backup.values
+    # A slight discount gives almost the same policy, and lets Gauss-Seidel sweeps spare most factorisations.
+    rough = replace(run.aside(_SLIGHT), is_rough=True)
+    values = converge(replace(bellman, discount=1 - _SLIGHT), auto, rough).values
+    return np.asarray(values - blocks.highest(values)[blocks.labels])
+
+
+def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
+    if blocks.bellman.n_states > ALWAYS_FACTORISED:
+        values = yield from _sweeping(blocks, values, run)
     else:
         run.explain(f"policy iteration, since {blocks.bellman.n_states} states factorise at once")
     span = np.inf

@@ -13,6 +13,7 @@ from mdpkit.model.graph import breadth_first, strong_components
 from mdpkit.model.product import largest_row_sizes
 from mdpkit.solvers.bellman import PolicyOperator
 from mdpkit.solvers.elimination import Elimination, eliminate
+from mdpkit.solvers.krylov import KRYLOV_SWEEPS, krylov
 
 ALWAYS_FACTORISED = 300
 """Up to this many states, even complete fill-in is cheap."""
@@ -22,8 +23,6 @@ FEWEST_SPARSE_SWEEPS = 200.0
 _NARROW_BAND = 48
 _TINY = 30
 _SMALL_PART = 16
-KRYLOV_SWEEPS = 2_000
-"""About what a Krylov solve costs, in sweeps, when the discount does not say that it costs less."""
 _MOST_SWEEPS = 2_000_000
 _SHORT_TIME, _LONG_TIME = 1e8, 1e14
 """Expected numbers of steps from which a factorisation loses half of its digits, and all of them."""
@@ -52,7 +51,7 @@ class System:
     def solve(self, b: Array, guess: Array | None = None, *, transposed: bool = False) -> Array:
         if self._cost > KRYLOV_SWEEPS:
             apply = self.policy.carried if transposed else self.policy.discounted
-            x, is_done = _krylov(apply, b, b if guess is None else guess, self.policy.bellman.rounding)
+            x, is_done = krylov(apply, b, b if guess is None else guess, self.policy.bellman.rounding)
             if is_done or self._cost > _MOST_SWEEPS:
                 return x if transposed else np.where(np.diff(self.policy.rows.indptr) > 0, x, b)
             self._cost = 0.0
@@ -186,23 +185,3 @@ def _separator(matrix: Matrix) -> float:
     positions = np.zeros(len(members) + 1, order.dtype)
     positions[order] = np.arange(len(order), dtype=order.dtype)
     return float((positions[order] - positions[parents[order]]).max() + is_hub.sum())
-
-
-def _krylov(apply: Callable[[Array], Array], b: Array, guess: Array, rounding: float) -> tuple[Array, bool]:
-    """The solution of `x = b + apply(x)`, and whether restarts brought its residual down to rounding."""
-    system = _linalg().LinearOperator((len(b), len(b)), lambda x: x - apply(x), dtype=float)
-    x, residual = guess, b + apply(guess) - guess
-    while (size := peak(residual)) > (target := rounding * peak(x) / 4):
-        step, _ = _linalg().bicgstab(system, residual / size, rtol=max(1e-8, target / size / 10), maxiter=KRYLOV_SWEEPS)
-        trial = x + size * step
-        trial_residual = b + apply(trial) - trial
-        if not peak(trial_residual) < size / 2:
-            break
-        x, residual = trial, trial_residual
-    # BiCGSTAB can fail where plain sweeps cannot, such as on long paths with little mixing.
-    for _ in range(KRYLOV_SWEEPS):
-        if peak(residual) <= 4 * rounding * peak(x):
-            return x, True
-        x = x + residual
-        residual = b + apply(x) - x
-    return x, False

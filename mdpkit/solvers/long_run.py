@@ -79,6 +79,8 @@ class LongRun:
         for _ in range(1 if isinstance(self.solver, Elimination) else 2):
             excess = rewards + self.matrix @ bias - bias
             excess -= self.mean(excess)
+            # The rounding of that long sum would add up again over a cycle.
+            excess -= self.mean(excess)
             excess[self.anchors] = 0.0
             bias += self.solver.solve(excess)
         return bias - self.mean(bias)
