@@ -61,8 +61,8 @@ def blueprint_of(
     name = os.fspath(spec) if isinstance(spec, str | os.PathLike) else None
     suffix, is_asked = Path(name or "").suffix.lower(), property is not None or properties is not None
     if name is not None and (suffix in PRISM_SUFFIXES or (is_asked and name == "-")):
-        companion = None if properties is None else _text_file(os.fspath(properties), limits)
-        return Blueprint("prism", property, _text_file(name, limits), companion, limits)
+        companion = None if properties is None else _prism_file(os.fspath(properties), limits)
+        return Blueprint("prism", property, _prism_file(name, limits), companion, limits)
     if is_asked:
         raise mistake(
             "a property goes only with a PRISM model", remedy=f"Those end in {', '.join(PRISM_SUFFIXES[:3])}."
@@ -76,14 +76,16 @@ def blueprint_of(
     if suffix == ".npz":
         return Blueprint("arrays", read_bytes(found_path(name), limits), Source(name, "", "toml"), limits=limits)
     if suffix in (".csv", ".tsv"):
-        return Blueprint("spec", {"transitions": name}, Source(name, "", "toml"), _text_file(name, limits), limits)
+        rows = Source(name, read_text(name, limits), "toml")
+        return Blueprint("spec", {"transitions": name}, Source(name, "", "toml"), rows, limits)
     source = read_source(name, limits)
     with locating(source):
         return _of_data(parse(source, limits), source, limits)
 
 
-def _text_file(name: str, limits: Limits) -> Source:
-    return Source(name, read_text(name, limits), "toml")
+def _prism_file(name: str, limits: Limits) -> Source:
+    """The language is ASCII, and comments come in any encoding."""
+    return Source(name, read_text(name, limits, errors="replace"), "toml")
 
 
 def _of_data(data: dict[str, Any], source: Source | None, limits: Limits) -> Blueprint:

@@ -13,6 +13,9 @@ from mdpkit.spec.overrides import Overrides
 CLEAN = "from,action,to,probability,reward\n007,go,NA,0.25,1.5\n007,go,007,0.75,-2\nNA,go,007,,1200\n"
 
 
+NOTED = "from,action,to,probability,reward,notes\na,x,a,1,1,{}\na,y,a,1,5,{}\n"
+
+
 def from_rows(tmp_path, text, name="moves.csv"):
     (tmp_path / "moves.csv").write_bytes(text.encode())
     (tmp_path / "spec.toml").write_text(f"discount = 0.5\ntransitions = {json.dumps(name)}")
@@ -29,6 +32,8 @@ def from_rows(tmp_path, text, name="moves.csv"):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",notes\n"),
+        CLEAN.replace("\n", ',"two\nlines, ""quoted""" \n'),
+        CLEAN.replace("\n", ',a 5" nail\n'),
         "My moves,,,,\n\n" + CLEAN.replace("from,action", " FROM ,Action").replace("\nNA", "\n,,,,\n\nNA") + ",,,,\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace("0.25", "25 %").replace("0.75", "3/4").replace("-", "\u2212"),
         CLEAN.replace("1200", '"1,200.0"').replace("\n", ",\n"),
@@ -44,6 +49,11 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
     ("text", "words"),
     [
         (CLEAN.replace("1200", '"1,200"'), ":4:1: '1,200' is ambiguous"),
+        ("from\tto\treward\na\ta\t1.200\n", ":2:1: '1.200' is ambiguous"),
+        ("from;to;reward\na;b;0,5\nb;a;1/1.000\n", ":3:1: '1/1.000' is ambiguous"),
+        (NOTED.format('"old', "new"), ":2:1: a quote in this row is left open"),
+        (NOTED.format('"old', '"new"'), ":2:1: a quote in this row is left open"),
+        (NOTED.format("old", '"new'), ":3:1: a quote in this row is left open"),
         (CLEAN.replace("1.5", "1,5"), ":2:1: this row has more cells"),
         (CLEAN.replace("0.25", "01-Apr"), ":2:1: '01-Apr' looks like a date"),
         (CLEAN.replace("-2", "(2)"), "brackets mean a negative"),

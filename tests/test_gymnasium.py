@@ -40,6 +40,20 @@ def test_a_table_that_does_not_describe_the_dynamics_is_refused():
             mdpkit.from_gymnasium(env, discount=0.9)
 
 
+def test_a_change_that_random_steps_would_miss_is_refused():
+    class StartsNearTheGoal(gymnasium.Wrapper):
+        def reset(self, **options):
+            _, info = self.env.reset(**options)
+            self.unwrapped.s = 14
+            return 14, info
+
+    scaled = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake8x8-v1"), lambda reward: 100 * reward)
+    with pytest.raises(mdpkit.SpecError, match="with reward 100"):
+        mdpkit.from_gymnasium(scaled, discount=0.9)
+    with pytest.raises(mdpkit.SpecError, match="started in state 14"):
+        mdpkit.from_gymnasium(StartsNearTheGoal(gymnasium.make("FrozenLake-v1")), discount=0.9)
+
+
 def test_reading_an_environment_leaves_it_as_it_was():
     env = gymnasium.make("FrozenLake-v1")
     env.reset(seed=1)

@@ -244,3 +244,69 @@ def test_the_compiled_code_agrees_with_the_trees():
         with np.errstate(all="ignore"):
             found = execute(assembler.instructions, np.array([*values, *assembler.registers[2:]], float), *program)
         assert found == pytest.approx(expected, nan_ok=True)
+
+
+COIN = "dtmc module player x:[0..3]; [up] x<3 -> 0.5:(x'=x+1) + 0.5:true; endmodule "
+
+
+@pytest.mark.parametrize("question", ["P=? [ (F<=3 x=3) ]", "P=? [((x<3) U<=3 (x=3))]", '"name": P=? [ F<=3 x=3 ]'])
+def test_a_path_in_brackets_or_with_a_name(load, question):
+    assert mdpkit.solve(load(COIN, question)).initial_value == pytest.approx(1 / 8)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "question", "cause"),
+    [
+        ("rewards [upp] true : 1; endrewards", "R=? [ F x=3 ]", r"no command has the label \[upp\]"),
+        ('rewards "a" true : 1; endrewards ' * 2, "R=? [ F x=3 ]", "two reward structures"),
+        ("", 'P=? [ F x=3 {"init"}{max} ]', "a filter is not supported"),
+    ],
+)
+def test_doubtful_rewards_and_filters_are_refused(load, rewards, question, cause):
+    with pytest.raises(mdpkit.SpecError, match=cause):
+        load(COIN + rewards, question)
+
+
+def test_comments_in_another_encoding_and_names_that_are_numbers(tmp_path):
+    (tmp_path / "coin.pm").write_bytes(f"// M\xfcller\n{COIN}".encode("latin-1"))
+    (tmp_path / "coin.props").write_text('"2": P=? [ F x=1 ];\n"1": P=? [ F<=1 x=1 ];')
+    mdp = mdpkit.load(tmp_path / "coin.pm", property="2", properties=tmp_path / "coin.props")
+    assert mdpkit.solve(mdp).initial_value == pytest.approx(1)
+
+
+def test_a_long_chain_of_choices(load):
+    cases = "".join(f"x={k} ? {k + 2} : " for k in range(0, 1200, 2))
+    assert load(f"dtmc module m x:[0..1200]; [] true -> (x'={cases} 0); endmodule").n_states == 601
+
+
+def test_an_init_block_with_few_of_very_many_combinations(load):
+    variables = "".join(f"x{k}:[0..9];" for k in range(12))
+    block = "|".join("&".join(f"x{k}={value}" for k in range(12)) for value in (0, 1))
+    assert load(f"dtmc module m {variables} [] true -> true; endmodule init {block} endinit").n_states == 2
+
+
+def test_many_commands_and_a_wide_variable(load):
+    commands = "".join(f"[] x={k} & y>{k}-2000 -> 0.5:(x'={k + 1}) + 0.5:(y'=-2000);" for k in range(200))
+    mdp = load(f"dtmc module m x:[0..200]; y:[-2000..0] init 0; {commands} endmodule", "P=? [ F x=200 ]")
+    assert mdpkit.solve(mdp).initial_value == pytest.approx(0.5**200, rel=1e-8, abs=0)
+
+
+def test_a_long_run_reward_of_exactly_zero(load):
+    text = """mdp module m x:[0..1]; [] x=0 -> 0.1:true + 0.9:(x'=1); [] x=1 -> true; [] x=1 -> (x'=0); endmodule
+    rewards x=0 : 1; endrewards"""
+    solution = mdpkit.solve(load(text, "Rmin=? [ S ]"))
+    assert (solution.initial_value, solution.error_bound) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("question", "value"), [("Pmax=? [ F x=400 ]", 1), ("Pmin=? [ F x=400 ]", 1), ("Rmax=? [ S ]", 2)]
+)
+def test_a_sure_outcome_that_takes_astronomically_long(load, question, value):
+    text = """mdp module m x:[0..401];
+    [a] x<400 -> 0.1:(x'=x+1) + 0.9:(x'=max(x-1,0));
+    [b] x<400 -> 0.2:(x'=x+1) + 0.8:(x'=max(x-1,0));
+    [c] x=400 -> (x'=401);
+    [d] x>=400 -> true;
+    endmodule
+    rewards x>=400 : 402 - x; endrewards"""
+    assert mdpkit.solve(load(text, question)).initial_value == pytest.approx(value, rel=1e-8)

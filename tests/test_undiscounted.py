@@ -1,3 +1,4 @@
+import dataclasses
 import math
 import random
 from fractions import Fraction
@@ -8,6 +9,7 @@ from exact import Model
 from models import assert_earned, assert_proved, compiled, listed, random_listed, random_sparse
 
 import mdpkit
+from mdpkit.solvers import quotient
 
 METHODS = ["auto", "policy-iteration", "value-iteration", "q-iteration", "modified-policy-iteration", "linear-program"]
 REWARDS = [[0, 0, 0, 1, -1], [0, 0, 0, -1, -2.5], [0, 0, 0, 0, 0, 3], [0, 1, -1, -1, -2, 2], [-1, 1], [0, -1, -1, 0.5]]
@@ -62,6 +64,18 @@ def check_average(seed, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_totals_agree_with_enumeration(method):
     assert {check_total(seed, method) for seed in seeds_for(method, 400)} >= {"finite", "infinite"}
+
+
+def test_what_the_graph_settles_agrees_with_enumeration(monkeypatch):
+    monkeypatch.setattr(quotient, "ALWAYS_FACTORISED", 0)
+    for seed in range(8000, 8200):
+        mdp = random_listed(seed, [0], discount=1)
+        prizes = np.random.default_rng(seed).integers(-1, 3, mdp.n_states) * mdp.terminal
+        mdp = dataclasses.replace(mdp, terminal_values=prizes.astype(float))
+        solution, model = mdpkit.solve(mdp), Model(mdp)
+        assert_proved(solution, [low for low, _ in model.best_limits()])
+        assert_earned(solution, [low for low, _ in model.limits(solution.policy.pairs())])
+        check_average(seed, "auto")
 
 
 def test_the_compiled_kernels_agree_with_enumeration(compiled_kernels):

@@ -1,8 +1,6 @@
 """Reading the transition table of a Gymnasium toy-text environment."""
 
-import copy
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,16 +11,15 @@ from mdpkit.arrays import csr, offsets_of
 from mdpkit.errors import mistake
 from mdpkit.extras import extra
 from mdpkit.interop.matrices import from_pairs
+from mdpkit.interop.trials import SAMPLE_INSTEAD, check_against, items_of
 from mdpkit.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.criterion import Criterion
 from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Stage
 from mdpkit.spec.overrides import Overrides
-from mdpkit.text import quote, shorten
+from mdpkit.text import quote
 
 END = "end"
-_TRIAL_STEPS = 6_000
-_SAMPLE_INSTEAD = "mdpkit.learn can still learn from the environment's samples."
 
 
 def from_gymnasium(
@@ -41,11 +38,11 @@ def from_gymnasium(
     core = getattr(env, "unwrapped", env)
     table = getattr(core, "P", None)
     if not isinstance(table, Mapping | Sequence):
-        raise mistake(f"{type(core).__name__} has no transition table P", remedy=_SAMPLE_INSTEAD)
+        raise mistake(f"{type(core).__name__} has no transition table P", remedy=SAMPLE_INSTEAD)
     if getattr(core, "fickle_passenger", False):
-        raise mistake("fickle_passenger changes the dynamics, but not the transition table", remedy=_SAMPLE_INSTEAD)
+        raise mistake("fickle_passenger changes the dynamics, but not the transition table", remedy=SAMPLE_INSTEAD)
     try:
-        pairs = [(s, a, outcomes) for s, own in _items(table) for a, outcomes in _items(own)]
+        pairs = [(s, a, outcomes) for s, own in items_of(table) for a, outcomes in items_of(own)]
         chances, targets, rewards, ends = np.array([x for _, _, own in pairs for x in own], float).reshape(-1, 4).T
         states, actions, counts = np.array([(s, a, len(own)) for s, a, own in pairs], np.int64).T
     except (TypeError, ValueError):
@@ -71,55 +68,10 @@ def from_gymnasium(
     )
     own = mdp.pairs_of(states, actions)[rows]
     stage = Stage.gathered(own[own >= 0], mdp.n_pairs, *(x[own >= 0] for x in (targets, chances, rewards)))
-    _check_against(env, table)
+    check_against(env, table, initial if initial is None else np.asarray(initial)[:n_states])
     return replace(
         mdp, rewards=stage.mean_rewards(), make_stages=stage, name=getattr(getattr(core, "spec", None), "id", None)
     )
-
-
-def _items(table: Any) -> list[tuple[int, Any]]:
-    return sorted(table.items()) if isinstance(table, Mapping) else list(enumerate(table))
-
-
-def _check_against(env: Any, table: Any) -> None:
-    if not hasattr(env, "step"):
-        return
-    # The table is shared, since it is large, and a window is left behind, since it cannot be copied.
-    core, rng = getattr(env, "unwrapped", env), np.random.default_rng(0)
-    spared = {id(x): None for x in (getattr(core, name, None) for name in ("window", "window_surface", "clock")) if x}
-    try:
-        trial = copy.deepcopy(env, {id(table): table, **spared})
-    except Exception as error:
-        raise mistake(f"the environment cannot be copied, to hold its table against it: {error}") from None
-    getattr(trial, "unwrapped", trial).render_mode = None
-    seen, state, length = Counter[tuple[Any, ...]](), trial.reset(seed=0)[0], 0
-    for draw in rng.random(_TRIAL_STEPS):
-        if not isinstance(state, int | np.integer) or not 0 <= state < len(table):
-            raise mistake(f"the observation {shorten(str(state))} is not a state of the table", remedy=_SAMPLE_INSTEAD)
-        choices = _items(table[state])
-        action = choices[int(draw * len(choices))][0]
-        following, reward, terminated, truncated, _ = trial.step(action)
-        if isinstance(following, int | np.integer):
-            seen[int(state), action, int(following), float(reward), bool(terminated)] += 1
-        length = 0 if terminated or truncated or length == 500 else length + 1
-        state = following if length else trial.reset()[0]
-    tries = Counter[tuple[int, int]]()
-    for key, count in seen.items():
-        tries[key[:2]] += count
-    for (state, action, following, reward, terminated), count in seen.items():
-        chance = sum(
-            p
-            for p, s, r, t in table[state][action]
-            if (s, bool(t)) == (following, terminated) and np.isclose(r, reward)
-        )
-        expected = chance * tries[state, action]
-        if not chance or abs(count - expected) > 6 * (expected * max(0, 1 - chance)) ** 0.5 + 8:
-            raise mistake(
-                "the environment's table does not describe its dynamics",
-                witness=f"in state {state}, action {action} led to {following} with reward {reward:g} in {count} of "
-                f"{tries[state, action]} tries, while the table gives that the probability {chance:g}",
-                remedy=f"A wrapper or an option may be changing it. {_SAMPLE_INSTEAD}",
-            )
 
 
 def from_registry(name: str, overrides: Overrides, limits: Limits) -> MDP:

@@ -90,7 +90,10 @@ class Assembler:
             case "sign" | "not":
                 return self._emit("-" if node.kind == "sign" else "==", self._constant(0.0), operands[0])
             case "cases":
-                return self._emit("cases", operands[1], operands[0], operands[2])
+                cases = zip(operands[-2::-2], operands[-3::-2], strict=True)
+                return reduce(
+                    lambda otherwise, case: self._emit("cases", case[0], case[1], otherwise), cases, operands[-1]
+                )
             case "comparison" if node.detail[0] in _MIRRORED:
                 return self._emit(_MIRRORED[node.detail[0]], operands[1], operands[0])
             case "comparison" | "arithmetic":

@@ -51,7 +51,7 @@ def compile_prism(
     except SpecError as error:
         raise located(error, texts) from None
     except RecursionError:
-        raise limits.exceeded("max_nesting", f"{source.name} is nested too deeply") from None
+        raise mistake(f"{source.name} is nested too deeply", remedy="Shorten its deepest expression.") from None
 
 
 def _model(system: System, question: Question, name: str, limits: Limits) -> MDP:

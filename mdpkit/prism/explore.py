@@ -11,18 +11,17 @@ from mdpkit.arrays import Array, index_type
 from mdpkit.compiler.variables import Variables
 from mdpkit.errors import SpecError, mistake
 from mdpkit.expressions.distributions import probabilities
-from mdpkit.expressions.evaluate import evaluate, rows_where
+from mdpkit.expressions.evaluate import evaluate
 from mdpkit.expressions.frame import Frame
 from mdpkit.expressions.tree import Node
 from mdpkit.expressions.values import truth
 from mdpkit.limits import Limits
-from mdpkit.model.domains import RangeDomain
 from mdpkit.model.probability import sums_to_one
 from mdpkit.prism import search
-from mdpkit.prism.names import constant, made
+from mdpkit.prism.initial import initial_indices
 from mdpkit.prism.search import CULPRIT, ENTRIES, EXPANDED, HASHED, ROWS, STATES, Found, Scratch
 from mdpkit.prism.system import Command, System
-from mdpkit.prism.tables import as_range, conjuncts, tables_of
+from mdpkit.prism.tables import tables_of
 
 _FIRST_ROOM = 2**16
 _LOOKED_UP_TOGETHER = 256
@@ -47,7 +46,7 @@ class Explored:
 
 def explore(system: System, variables: Variables, stop: Node, limits: Limits) -> Explored:
     space, tables = variables.space, tables_of(system, variables.space, stop)
-    start = space.words_of(space.encode(_initial_indices(system, variables, limits)))
+    start = space.words_of(space.encode(initial_indices(system, variables, limits)))
     width, index = start.shape[1], index_type(max(limits.max_states, limits.max_transitions) + 1)
     sizes = np.zeros(len(search.SIZES), np.int64)
     sizes[STATES] = len(start)
@@ -106,32 +105,6 @@ def _grown(found: Found, limits: Limits) -> Found:
     sizes[ROWS] = row_ends[sizes[EXPANDED] - 1] if sizes[EXPANDED] else 0
     sizes[ENTRIES] = by_row[1][sizes[ROWS] - 1] if sizes[ROWS] else 0
     return Found(sizes, keys, slots, row_ends, by_row[0], by_row[1], by_entry[0], by_entry[1])
-
-
-def _initial_indices(system: System, variables: Variables, limits: Limits) -> dict[str, Array]:
-    """A variable at a time, testing each part of the init block as soon as it can be."""
-    if system.initial is None:
-        return {name: np.array([x.index_of(system.initial_values[name])]) for name, x in system.domains.items()}
-    waiting, indices, size = conjuncts(system.initial), dict[str, Array](), 1
-    for name, domain in system.domains.items():
-        low = domain.low if isinstance(domain, RangeDomain) else 0
-        ends = [simple[1:] for simple in map(as_range, waiting) if simple and simple[0] == name]
-        first, last = max([low, *(x for x, _ in ends)]) - low, min([low + domain.size - 1, *(x for _, x in ends)]) - low
-        count = max(0, last - first + 1)
-        limits.check_states(size * count, system.initial.site, "The init block allows too many combinations.")
-        indices = {key: np.repeat(x, count) for key, x in indices.items()} | {
-            name: np.tile(first + np.arange(count), size)
-        }
-        size *= count
-        ready = [part for part in waiting if part.uses <= indices.keys()]
-        waiting = [part for part in waiting if part not in ready]
-        if size:
-            frame = Frame(size, {key: variables.values_at(key, x) for key, x in indices.items()})
-            kept = rows_where(made("and", system.initial.site, [constant(True, system.initial.site), *ready]), frame)
-            indices, size = {key: x[kept] for key, x in indices.items()}, len(kept)
-    if not size:
-        raise mistake("no state meets the init block", system.initial.site)
-    return indices
 
 
 def _explain(system: System, variables: Variables, stop: Node, key: Array, culprit: int) -> NoReturn:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
 from lark import Token
@@ -132,9 +133,20 @@ class _Translator:
         return nodes, "int" if all(kind == "int" for _, kind in found) else "double"
 
     def _alike(self, parts: Sequence[Syntax]) -> tuple[list[Node], Type]:
-        first, second = found = list(map(self.translated, parts))
-        self._checked(second, parts[1], "bool" if first[1] == "bool" else "double")
-        return [node for node, _ in found], first[1] if first[1] == second[1] else "double"
+        first, *others = found = list(map(self.translated, parts))
+        for typed, syntax in zip(others, parts[1:], strict=True):
+            self._checked(typed, syntax, "bool" if first[1] == "bool" else "double")
+        return [node for node, _ in found], first[1] if all(kind == first[1] for _, kind in others) else "double"
+
+    def _choices(self, syntax: Syntax, site: Site) -> Typed:
+        """A chain of `? :` is one node, however long it is."""
+        conditions, values = [], []
+        while getattr(syntax, "data", None) == "choice":
+            condition, value, syntax = syntax.children
+            conditions.append(self.typed(condition, "bool"))
+            values.append(value)
+        (*nodes, otherwise), kind = self._alike([*values, syntax])
+        return made("cases", site, [*chain.from_iterable(zip(nodes, conditions, strict=True)), otherwise]), kind
 
     def translated(self, syntax: Syntax) -> Typed:
         site = self.text.site(syntax)
@@ -149,8 +161,7 @@ class _Translator:
                 (operands, kind), symbols = self._numbers(parts[::2]), tuple(map(str, parts[1::2]))
                 return made("arithmetic", site, operands, symbols), "double" if "/" in symbols else kind
             case "choice":
-                (then, otherwise), kind = self._alike(parts[1:])
-                return made("cases", site, [then, self.typed(parts[0], "bool"), otherwise]), kind
+                return self._choices(syntax, site)
             case "unary" if parts[0] == "!":
                 return made("not", site, [self.typed(parts[1], "bool")]), "bool"
             case "unary":

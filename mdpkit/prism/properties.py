@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from mdpkit.errors import Site, mistake
 from mdpkit.expressions.tree import Node
@@ -14,7 +15,7 @@ from mdpkit.text import listing, quote, suggest
 
 _FORMS = "mdpkit answers P, Pmin and Pmax of F and U; R, Rmin and Rmax of F, C<=k, C and S; and T."
 _QUERY = re.compile(
-    r"""\s*(?P<operator>[A-Za-z]+?)(?P<early>min|max)?\b\s*(?:\{\s*(?P<structure>[^}]*?)\s*\})?\s*(?P<late>min|max)?
+    r"""\s*(?:"[^"]*"\s*:\s*)?(?P<operator>[A-Za-z]+?)(?P<early>min|max)?\b\s*(?:\{\s*(?P<structure>[^}]*?)\s*\})?\s*(?P<late>min|max)?
     \s*(?P<relation>=\s*\?|[<>]=?[^[]*|\()\s*(?:\[\s*(?P<path>.*?)\s*\]\s*;?\s*$)?""",
     re.VERBOSE | re.DOTALL,
 )
@@ -51,7 +52,9 @@ def read_properties(text: Text, names: Names) -> dict[str, Span]:
             declare(names, text.parsed(" " * found.start() + found[0], "model").children, text)
         else:
             count += 1
-            spans |= dict.fromkeys((found["name"] or str(count), str(count)), found.span("query"))
+            if found["name"]:
+                spans[found["name"]] = found.span("query")
+            spans.setdefault(str(count), found.span("query"))
     return spans
 
 
@@ -72,6 +75,11 @@ def question_of(system: System, text: Text, span: Span) -> Question:
     return _Reader(system, text, span).question()
 
 
+def _is_bracketed(text: str) -> bool:
+    depths = list(accumulate((char == "(") - (char == ")") for char in text))
+    return len(text) > 1 and depths[-1] == 0 and min(depths[:-1]) > 0
+
+
 class _Reader:
     def __init__(self, system: System, text: Text, span: Span) -> None:
         self.system, self.text, self.bare, self.site = system, text, text.bare, text.span(*span)
@@ -81,7 +89,10 @@ class _Reader:
                 self.site,
                 f'Write, for one, Pmax=? [ F "done" ]. {_FORMS}',
             )
-        self.query = query
+        self.query, self.path = query, query.span("path")
+        while query["path"] and _is_bracketed(inner := self.bare[slice(*self.path)]):
+            start = self.path[0] + len(inner) - len(inner[1:].lstrip())
+            self.path = start, start + len(inner[1:-1].strip())
 
     def _refuse(self, what: str, site: Site) -> Exception:
         return mistake(f"{what} is not supported", site, _FORMS)
@@ -95,19 +106,21 @@ class _Reader:
             raise mistake(message, self.text.span(*query.span("relation")), "Ask for the number with =?.")
         if query["path"] is None:
             raise mistake("one path in square brackets must follow, and nothing after it", self.site, _FORMS)
+        if (brace := self.bare.find("{", *self.path)) > 0 and query["path"].endswith("}"):
+            raise self._refuse("a filter", self.text.span(brace, self.path[1]))
         direction = query["early"] or query["late"]
         if direction is None and not self.system.is_chain:
             raise mistake(f"an mdp has no single {operator}", self.site, f"Ask for {operator}min or {operator}max.")
-        operators = [found for found in _TEMPORAL.finditer(self.bare, *query.span("path")) if found[1]]
+        operators = [found for found in _TEMPORAL.finditer(self.bare, *self.path) if found[1]]
         operators = [x for x in operators if x[1] not in self.system.names.definitions] or operators[:1]
         if not operators:
-            raise mistake("the path has no F, U, C or S", self.text.span(*query.span("path")), _FORMS)
+            raise mistake("the path has no F, U, C or S", self.text.span(*self.path), _FORMS)
         for extra in operators[1:2]:
             raise self._refuse(f"{extra[1]} within another operator", self.text.span(*extra.span()))
         path = operators[0]
         if path[1] not in {"P": ("F", "U"), "R": ("F", "C", "S", "LRA"), "T": ("F",)}[operator]:
             raise self._refuse(f"{operator} of {path[1]}", self.text.span(*path.span()))
-        if path[1] != "U" and path.start() != query.start("path"):
+        if path[1] != "U" and path.start() != self.path[0]:
             raise self._refuse(f"{path[1]} within a formula", self.text.span(*path.span()))
         steps, rest = self._bound(path)
         found = self._probability(path, rest) if operator == "P" else self._reward(path, steps, rest, direction)
@@ -122,7 +135,7 @@ class _Reader:
 
     def _bound(self, path: re.Match[str]) -> tuple[int | None, int]:
         """The most steps, and where the text goes on."""
-        end = self.query.end("path")
+        end = self.path[1]
         if (bound := _BOUND.match(self.bare, path.end(), end)) is None:
             return None, path.end()
         if bound[1] not in ("<=", "<"):
@@ -146,14 +159,14 @@ class _Reader:
         return end
 
     def _probability(self, path: re.Match[str], rest: int) -> Question:
-        target = stop = self._condition(rest, self.query.end("path"))
+        target = stop = self._condition(rest, self.path[1])
         if path[1] == "U":
-            strays = made("not", self.site, [self._condition(self.query.start("path"), path.start())])
+            strays = made("not", self.site, [self._condition(self.path[0], path.start())])
             stop = made("or", self.site, [target, strays])
         return Question(Criterion(), stop=stop, prize=target)
 
     def _reward(self, path: re.Match[str], steps: int | None, rest: int, direction: str | None) -> Question:
-        which, end = self.query["structure"] or "1", self.query.end("path")
+        which, end = self.query["structure"] or "1", self.path[1]
         if self.query["operator"] == "T":
             rewards = [Reward(True, None, constant(1, self.site))]
         else:

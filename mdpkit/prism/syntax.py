@@ -63,7 +63,7 @@ class Text:
 
     def _declared(self) -> set[str]:
         return set(re.findall(r"(\w+)\s*(?::\s*(?:\[|bool)|=)", self.bare)) | set(
-            re.findall(r"\[\s*(\w+)\s*\]", self.bare)
+            re.findall(r"(?:\[\s*(?=\w+\s*\])|\bmodule\s+)(\w+)", self.bare)
         )
 
     def expression(self, start: int, end: int) -> Syntax:

@@ -227,6 +227,9 @@ class System:
     def rewards(self, which: str | int, site: Site) -> list[Reward]:
         """The structure with this name, in its quotes, or this number, from 1."""
         structures = self._of_kind("rewards")
+        names = [x.children[0] for x in structures if x.children[0]]
+        for name in (name for position, name in enumerate(names) if name in names[:position]):
+            raise mistake(f"there are two reward structures called {name}", self.text.site(name))
         known = {key: x for number, x in enumerate(structures, 1) for key in (number, x.children[0]) if key}
         if which not in known:
             remedy = suggest(which, [key for key in known if isinstance(key, str)])
@@ -237,7 +240,8 @@ class System:
         for item in known[which].children[1:]:
             *label, guard, amount = item.children
             if label and label[0] is not None and label[0] not in labels:
-                continue
+                remedy = suggest(label[0], [x for x in labels if x])
+                raise mistake(f"no command has the label [{label[0]}]", self.text.site(label[0]), remedy)
             cases = [self.names.typed(amount, self.text, "double"), self.names.typed(guard, self.text, "bool")]
             where = self.text.site(item)
             name = str(label[0]) if label and label[0] else None

@@ -34,7 +34,8 @@ class _Gained:
     gains: Gains
 
 
-def solve_average(bellman: Bellman, name: str, method: Method, run: Run) -> Average:
+def solve_average(bellman: Bellman, name: str, method: Method, run: Run, *, needs_bias: bool) -> Average:
+    """A bias that cannot be worked out is a failure if it is needed, and otherwise NaN."""
     bellman = bellman.flattened()
     fine = min(run.tolerance, 1e-8) * _FINER
     best = _gained(bellman, name, method, run, fine if bellman.has_choices else run.tolerance / 2)
@@ -51,6 +52,8 @@ def solve_average(bellman: Bellman, name: str, method: Method, run: Run) -> Aver
     chain, rewards = LongRun(bellman, answer.pairs), bellman.rewards[answer.pairs]
     bias = chain.bias(rewards)
     if not (answer.failure or (chain.is_reliable(rewards, bias) and (is_best_in_bias or not chain.is_slow))):
+        if not needs_bias:
+            return Average(answer, np.full(len(bias), np.nan), bias_errors)
         answer = replace(answer, failure="the gain is proved, but the process mixes too slowly to work out its bias")
     return Average(answer, bias, bias_errors)
 

@@ -52,7 +52,7 @@ def optimise(mdp: MDP, bellman: Bellman, name: str, run: Run, start: Array | Non
     if mdp.criterion.average:
         from mdpkit.solvers.average import solve_average
 
-        found = solve_average(bellman, name, method, run)
+        found = solve_average(bellman, name, method, run, needs_bias=not mdp.criterion.is_relative)
         return Found(found.answer, ranks_of(found.answer.pairs, bellman.offsets)[None], found.bias, found.bias_errors)
     answer = (
         _solve_discounted(bellman, method, run, start)

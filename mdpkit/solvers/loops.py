@@ -9,10 +9,9 @@ from mdpkit.model.structure import Components, Graph
 from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.blocks import Blocks
-from mdpkit.solvers.converge import converge
 from mdpkit.solvers.gains import best_gains, to_within
 from mdpkit.solvers.long_run import LongRun
-from mdpkit.solvers.quotient import Loops
+from mdpkit.solvers.quotient import Loops, solve_around
 from mdpkit.solvers.run import Answer, Run
 from mdpkit.solvers.ties import first_tied, prefer_first
 
@@ -60,7 +59,9 @@ def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run
         problem = replace(bellman.restricted(np.where(ends, -1, pairs)), fixed=np.where(ends | ~bellman.live, known, 0))
         if not problem.graph.reaching(~problem.live).all():
             return replace(answer, errors=np.full(len(pairs), np.inf))
-        result = converge(problem, auto, run.aside(run.tolerance / 2), known)
+        no_loops = Loops.without_rewards(problem, problem.graph.end_components(np.zeros(len(problem.rewards), bool)))
+        everywhere, rows = np.ones(len(pairs), bool), np.ones(len(problem.rewards), bool)
+        result = solve_around(problem, no_loops, everywhere, rows, auto, run.aside(run.tolerance / 2), known)
         return replace(result, values=np.where(finite, result.values, answer.values))
 
     return replace(answer, pairs=first) if is_proved else prefer_first(answer, first, run, earned)

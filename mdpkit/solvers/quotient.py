@@ -8,8 +8,11 @@ import numpy as np
 
 from mdpkit.arrays import UNIT_ROUNDOFF, Array, any_in_rows, csr, first_in_rows, offsets_of, peak, ranges
 from mdpkit.model.structure import Components
+from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.converge import converge
+from mdpkit.solvers.linear import ALWAYS_FACTORISED
+from mdpkit.solvers.prizes import settled_by_graph
 from mdpkit.solvers.run import Answer, Method, Run
 
 
@@ -41,8 +44,46 @@ def solve_around(
     whole: Bellman, loops: Loops, states: Array, rows: Array, method: Method, run: Run, start: Array | None = None
 ) -> Answer:
     """The best totals of these states by these rows, which must not leave them. Elsewhere it gives 0 and -1."""
-    if not loops.components.count and states.all() and rows.all():
+    is_all = bool(states.all() and rows.all())
+    if is_all and method is auto and run.history is None and _is_for_prizes(whole, loops):
+        return _solve_for_prizes(whole, loops, run, start)
+    if is_all and not loops.components.count:
         return converge(whole, method, run, start)
+    return _solve_quotient(whole, loops, states, rows, method, run, start)
+
+
+def _is_for_prizes(whole: Bellman, loops: Loops) -> bool:
+    is_paid = whole.rewards.any() or whole.largest_reward_error or loops.potential.any() or loops.potential_errors.any()
+    return not is_paid and whole.n_states > ALWAYS_FACTORISED and bool(np.isfinite(loops.stays).all())
+
+
+def _solve_for_prizes(whole: Bellman, loops: Loops, run: Run, start: Array | None) -> Answer:
+    components = loops.components
+    prizes = np.where(whole.live, components.by_state(loops.stays, np.nan), whole.fixed)
+    settled = settled_by_graph(
+        whole.graph, prizes, components.by_state(loops.stay_errors), np.where(whole.live, loops.staying, -1)
+    )
+    is_known, is_open = settled.states & whole.live, ~settled.states & whole.live
+    kept = components.containing(np.flatnonzero(is_open))
+    rest = replace(
+        loops,
+        components=components.only(kept, whole.owners),
+        stays=loops.stays[kept],
+        stay_errors=loops.stay_errors[kept],
+    )
+    # A state that is left without rows is terminal.
+    doubts = np.where(is_known, settled.errors, 0.0)
+    inherited = 1.01 * whole.expected(doubts) if doubts.any() else None
+    ends = replace(whole, fixed=np.where(is_known, settled.values, whole.fixed), reward_errors=inherited)
+    answer = _solve_quotient(
+        ends, rest, np.ones(whole.n_states, bool), np.repeat(is_open, whole.counts), auto, run, start
+    )
+    return replace(answer, errors=answer.errors + doubts, pairs=np.where(is_known, settled.pairs, answer.pairs))
+
+
+def _solve_quotient(
+    whole: Bellman, loops: Loops, states: Array, rows: Array, method: Method, run: Run, start: Array | None
+) -> Answer:
     quotient = _Quotient(whole, loops, states, rows)
     guess = None
     if start is not None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.arrays import Array, peak
+from mdpkit.arrays import Array, any_in_rows, peak
 from mdpkit.model.mdp import MDP
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.criteria import Found
@@ -28,7 +28,11 @@ def relatively(mdp: MDP, bellman: Bellman, run: Run, solver: Callable[[MDP, Bell
         answer = found.answer
         values, errors = answer.values / scale, answer.errors / scale
         if not answer.failure and (errors[starts] > run.tolerance * np.abs(values[starts])).any():
-            zeros = _zeros(bellman, answer.pairs) if mdp.horizon is None else np.zeros(len(values), bool)
+            zeros = (
+                _zeros(bellman, answer.pairs, mdp.criterion.average)
+                if mdp.horizon is None
+                else np.zeros(len(values), bool)
+            )
             values, errors = np.where(zeros & np.isfinite(values), 0.0, values), np.where(zeros, 0.0, errors)
         onward, doubts = (None if x is None else x / scale for x in (found.next_values, found.next_errors))
         found = Found(replace(answer, values=values, errors=errors), found.ranks, onward, doubts)
@@ -45,9 +49,14 @@ def relatively(mdp: MDP, bellman: Bellman, run: Run, solver: Callable[[MDP, Bell
     return replace(found, is_relaxed=True)
 
 
-def _zeros(bellman: Bellman, pairs: Array) -> Array:
+def _zeros(bellman: Bellman, pairs: Array, is_average: bool) -> Array:
     """The states where no policy can gain anything, and this one loses nothing. They are worth exactly 0."""
     bellman = bellman.flattened()
-    policy = bellman.restricted(pairs)
-    can_gain = bellman.graph.reaching(bellman.best(bellman.rewards, bellman.fixed) > 0)
-    return ~can_gain & ~policy.graph.reaching(policy.best(policy.rewards, policy.fixed) < 0)
+
+    def may_meet(problem: Bellman, sign: int) -> Array:
+        rows = sign * problem.rewards > 0
+        if is_average:
+            rows &= problem.graph.end_components().inside
+        return problem.graph.reaching(any_in_rows(rows, problem.offsets) | (sign * problem.fixed > 0))
+
+    return ~may_meet(bellman, 1) & ~may_meet(bellman.restricted(pairs), -1)

@@ -126,6 +126,7 @@ class Solution(Displayed):
                 q = bellman.kernels.affine(first, onward, mdp.discount, mdp.rewards[: offsets[-1]])
             best = bellman.kernels.best(offsets, q := np.where(np.isnan(q), -np.inf, q), 0.0)
             tied: Array = q >= np.repeat(tie_floor(bellman, best, self.next_errors[:n_states]), np.diff(offsets))
+        tied &= np.isfinite(q) | (not mdp.criterion.average)
         chosen = self.policy.pairs()[:n_states]
         tied[chosen[chosen >= 0]] = False
         return tied

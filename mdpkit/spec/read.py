@@ -50,11 +50,11 @@ def read_bytes(path: str | Path, limits: Limits) -> bytes:
     return content
 
 
-def read_text(path: str | Path, limits: Limits) -> str:
+def read_text(path: str | Path, limits: Limits, errors: str = "strict") -> str:
     """The text of a file, or of standard input for `-`, with plain newlines."""
     name, content = _name(path), read_bytes(path, limits)
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return content.decode("utf-8-sig", errors).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise mistake(f"{name}: line {line} is not UTF-8 text", remedy="Save the file as UTF-8.") from None

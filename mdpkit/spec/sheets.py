@@ -15,7 +15,8 @@ from typing import Any
 from mdpkit.errors import Place, Problem, SpecError, mistake
 from mdpkit.text import listing, nearest, quote, suggest
 
-_DELIMITERS = ",;\t"
+_USUAL_POINTS = {",": ".", ";": ",", "\t": None}
+"""For each delimiter, the decimal mark of the spreadsheets that save with it."""
 _TITLE_ROWS = 100
 FORMULA = re.compile(r"'|[\t\r\n]|\s*[=+\-@]")
 """The start of a text that a spreadsheet would run, or would strip of its first character."""
@@ -23,6 +24,7 @@ _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<group>[.,' \xa0\u202f\u2019])\d{3}((?P=group)\d{3})*(?P<rest>[.,]\d+)?", re.ASCII
 )
+_IN_EXPRESSION = re.compile(r"(?<![\w.])[1-9]\d{0,2}\.\d{3}(?!\d)", re.ASCII)
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}[-. ]+(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*", re.I
 )
@@ -75,7 +77,7 @@ class Sheet:
         texts = [self.cells(column) for column in columns]
         distinct = {text: _bare(text) for cells in texts for text in dict.fromkeys(cells)}
         marks = {mark for bare in distinct.values() for mark in _decimal_mark(bare)}
-        point = marks.pop() if len(marks) == 1 else None if marks else "," if self.delimiter == ";" else "."
+        point = marks.pop() if len(marks) == 1 else None if marks else _USUAL_POINTS[self.delimiter]
         meanings: dict[str, float | str | None] = {}
         for text, bare in distinct.items():
             try:
@@ -120,14 +122,14 @@ class Sheet:
             ) from None
 
 
-def _reader(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def _reader(text: str, delimiter: str, *, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def read_sheet(name: str, text: str, required: Sequence[str], remedy: str = "") -> Sheet:
     """The header is the first row with the required columns, and it shows which delimiter the file has."""
     wanted, closest = {column.casefold() for column in required}, set[str]()
-    for delimiter in _DELIMITERS:
+    for delimiter in _USUAL_POINTS:
         reader = _reader(text, delimiter)
         try:
             for row in islice(filter(None, reader), _TITLE_ROWS):
@@ -135,9 +137,9 @@ def read_sheet(name: str, text: str, required: Sequence[str], remedy: str = "") 
                 closest = max(closest, wanted & {cell.casefold() for cell in header}, key=len)
                 if closest == wanted:
                     line = reader.line_num
-                    return _checked(
-                        Sheet(name, text, delimiter, header, line, [x for x in reader if "".join(x).strip()])
-                    )
+                    sheet = Sheet(name, text, delimiter, header, line, [x for x in reader if "".join(x).strip()])
+                    _check_quotes(sheet)
+                    return _checked(sheet)
         except csv.Error as error:
             raise mistake(
                 f"{name}: line {reader.line_num} is not CSV: {error}", remedy="Is a quote left open?"
@@ -146,6 +148,26 @@ def read_sheet(name: str, text: str, required: Sequence[str], remedy: str = "") 
     if "\0" in text:
         remedy = "Save the file as UTF-8."
     raise mistake(f"{name}: no header row has the column{'s' * (len(missing) > 1)} {listing(missing)}", remedy=remedy)
+
+
+def _check_quotes(sheet: Sheet) -> None:
+    """A quote that is left open swallows the rows after it, up to the end or to the next quote."""
+    if '"' not in sheet.text:
+        return
+    # Padding after a closing quote is harmless, but a strict reader refuses it.
+    reader, start = _reader(re.sub(r'" +', '"', sheet.text), sheet.delimiter, strict=True), 1
+    while True:
+        try:
+            next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if reader.line_num > start or "end of data" in str(error):
+                text = sheet.text.split("\n", start)[start - 1]
+                remedy = 'Close it. Within a quoted cell, write a quote as "".'
+                place = Place(sheet.name, start, 1, len(text), text)
+                raise SpecError(Problem("a quote in this row is left open", remedy=remedy, place=place)) from None
+        start = reader.line_num + 1
 
 
 def _checked(sheet: Sheet) -> Sheet:
@@ -188,6 +210,8 @@ def _number(text: str, bare: str, point: str | None) -> float | str:
                 f"is ambiguous: {mark!r} may mark thousands or decimals", "Write it with no thousands mark."
             )
     elif not _PLAIN.fullmatch(bare):
+        if point != "." and (mistakable := _IN_EXPRESSION.search(bare)):
+            raise ValueError(f"is ambiguous: {mistakable[0]} may have a thousands mark", "Write it without one.")
         return text
     if abs(value := float(bare.replace(",", ".")) / (100 if text.endswith("%") else 1)) == float("inf"):
         raise ValueError("is too large for a 64-bit float", "")
