@@ -32,6 +32,7 @@ def from_rows(tmp_path, text, name="moves.csv"):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",notes\n"),
+        CLEAN.replace("\n", ",Remarks\n"),
         CLEAN.replace("\n", ',"two\nlines, ""quoted""" \n'),
         CLEAN.replace("\n", ',a 5" nail\n'),
         "My moves,,,,\n\n" + CLEAN.replace("from,action", " FROM ,Action").replace("\nNA", "\n,,,,\n\nNA") + ",,,,\n",

@@ -134,7 +134,7 @@ def test_components_are_solved_one_after_another(compiled_kernels, monkeypatch, 
     monkeypatch.setattr(gauss_seidel, "PART", 256)
     with caplog.at_level(logging.INFO, "mdpkit"):
         assert_optimal(mdpkit.solve(compiled(LEVELS, discount=discount, parameters={"toll": toll})))
-    assert "parts one after another" in caplog.text
+    assert "components one after another" in caplog.text
 
 
 def test_a_part_that_will_not_settle_is_left_to_the_whole(compiled_kernels, monkeypatch):
@@ -173,3 +173,11 @@ def test_bicgstab_agrees_with_a_direct_solve(seed):
     x, is_done = krylov(lambda x: matrix @ x, b, b, 1e-15)
     assert is_done
     assert x == pytest.approx(np.linalg.solve(np.eye(500) - matrix.toarray(), b), abs=1e-9)
+
+
+def test_a_small_model_that_is_hard_work_gets_gauss_seidel_sweeps(monkeypatch, caplog):
+    pytest.importorskip("numba")
+    monkeypatch.setattr(auto, "WORK_WORTH_NUMBA", 100_000)
+    with caplog.at_level(logging.INFO, "mdpkit"):
+        assert_optimal(mdpkit.solve(compiled(MARSH, discount=1, parameters={"n": 40})))
+    assert caplog.text.index("policy iteration") < caplog.text.index("Gauss-Seidel")

@@ -20,6 +20,7 @@ from mdpkit.solvers.krylov import KRYLOV_SWEEPS
 from mdpkit.solvers.linear import ALWAYS_FACTORISED, FEWEST_SPARSE_SWEEPS, factorisation_sweeps, is_banded
 from mdpkit.solvers.policy_iteration import policy_iteration
 from mdpkit.solvers.run import SHARE, Iterate, Run
+from mdpkit.text import counted
 
 _REORDERING_BACKUPS = 60
 """Reordering the states repays itself if plain sweeps would cost more than this many backups."""
@@ -29,6 +30,8 @@ _MANY_POLICIES = 20
 _MOST_SWEEPS_A_ROUND = 40
 _MOST_SWEEPS_BY_PARTS = 1_000.0
 _STAGES = 8
+WORK_WORTH_NUMBA = 300_000_000
+"""A smaller model gets Gauss-Seidel sweeps too, once it has taken about as long as importing numba does."""
 
 Phase = Generator[Iterate, None, Array]
 
@@ -40,8 +43,13 @@ def auto(bellman: Bellman, start: Array | None, run: Run) -> Iterator[Iterate]:
 class _Auto:
     def __init__(self, bellman: Bellman, run: Run) -> None:
         self.bellman, self.run, self.bounds = bellman, run, BackupBounds(bellman)
-        self.can_reorder = bellman.kernels.is_compiled and len(bellman.factors) == 1
         self.policies = _POLICIES if bellman.has_choices else 1
+
+    @property
+    def can_reorder(self) -> bool:
+        kernels = self.bellman.kernels
+        is_worth_numba = kernels.is_compiled or (kernels.work > WORK_WORTH_NUMBA and has_numba())
+        return is_worth_numba and len(self.bellman.factors) == 1
 
     def iterates(self, start: Array | None) -> Iterator[Iterate]:
         bellman, values = self.bellman, start
@@ -52,10 +60,16 @@ class _Auto:
                 values = yield from self._sweeping(start)
             if len(bellman.factors) == 1 and is_banded(bellman.live, bellman.offsets, bellman.matrix):
                 self.run.explain("policy iteration, since the matrix is a narrow band and so factorises cheaply")
-            elif self.can_reorder:
-                values = yield from self._gauss_seidel(values, is_close=start is not None)
             else:
-                self.run.explain("policy iteration, since sweeps would be slow")
+                if not self.can_reorder:
+                    self.run.explain("policy iteration, since sweeps would be slow")
+                    for iterate in policy_iteration(bellman, values, self.run, look_ahead=self._look_ahead):
+                        yield iterate
+                        if self.can_reorder:
+                            break
+                    else:
+                        return
+                values = yield from self._gauss_seidel(values, is_close=start is not None)
         yield from policy_iteration(bellman, values, self.run, look_ahead=self._look_ahead)
 
     def _shortfall(self, backup: Backup) -> float:
@@ -115,7 +129,9 @@ class _Auto:
 
     def _part_by_part(self, problem: Ordered, parts: list[Part], is_close: bool) -> bool:
         """Whether every part could be settled. Those after one that could not get a single sweep."""
-        self.run.explain(f"{len(parts):,} parts one after another, since none leads to a later one")
+        self.run.explain(
+            f"components one after another, in {counted(len(parts), 'part')}, since none leads to a later one"
+        )
         budget = _MOST_SWEEPS_BY_PARTS * self.bellman.n_states
         for part in parts:
             problem.focus(part.start, part.stop)

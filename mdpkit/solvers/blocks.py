@@ -146,9 +146,7 @@ def _sweeping(blocks: Blocks, values: Array, run: Run) -> Generator[Iterate, Non
             if max(needed, len(spans)) * _POLICY_SWEEPS > budget:
                 break
     run.explain(f"policy iteration, since {len(spans)} rounds of sweeps show slow mixing")
-    if not (
-        bellman.kernels.is_compiled and bellman.has_choices and budget and budget > _POLICIES * FEWEST_SPARSE_SWEEPS
-    ):
+    if not (bellman.has_choices and budget and budget > _POLICIES * FEWEST_SPARSE_SWEEPS):
         return iterate.backup.values
     # A slight discount gives almost the same policy, and lets Gauss-Seidel sweeps spare most factorisations.
     rough = replace(run.aside(_SLIGHT), is_rough=True)

@@ -89,10 +89,11 @@ class Sheet:
 
     def check_columns(self, known: Sequence[str], lacks_one: bool) -> None:
         """Another column, such as notes, is passed over unless it could be one of the known ones, misnamed."""
+        absent = [column for column in known if self.position(column) is None]
         for name in self.header:
             if name and [other.casefold() for other in self.header].count(name.casefold()) > 1:
                 raise self.mistake(None, f"the column {quote(name)} is there twice")
-            if name and name.casefold() not in known and (lacks_one or nearest(name, known)):
+            if name and name.casefold() not in known and (lacks_one or nearest(name, absent)):
                 raise self.mistake(None, f"unknown column {quote(name)}", suggest(name, known))
 
     @cached_property

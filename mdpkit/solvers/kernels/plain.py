@@ -7,9 +7,13 @@ import numpy as np
 
 from mdpkit.arrays import UNIT_ROUNDOFF, Array, Matrix, csr, first_in_rows, offsets_of, ranges, reduce_rows, sum_rows
 
+_ENTRIES_PER_CALL = 20_000
+
 
 class Kernels:
     is_compiled = False
+    work = 0
+    """About how many entries' worth of time its products have taken."""
 
     def run(self, kernel: Callable[..., None], size: int, entries: int, *arguments: Any) -> None:
         """Call `kernel(start, stop, *arguments)` so as to cover `range(size)`, which has `entries` of work."""
@@ -17,6 +21,7 @@ class Kernels:
 
     def affine(self, matrix: Matrix, x: Array, scale: float = 1.0, shift: Array | None = None) -> Array:
         """`shift + scale * matrix @ x`."""
+        self.work += matrix.nnz + _ENTRIES_PER_CALL
         result: Array = scale * (matrix @ x)
         return result if shift is None else shift + result
 
