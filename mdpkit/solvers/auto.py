@@ -128,7 +128,7 @@ class _Auto:
         raise AssertionError
 
     def _part_by_part(self, problem: Ordered, parts: list[Part], is_close: bool) -> bool:
-        """Whether every part could be settled. Those after one that could not get a single sweep."""
+        """Whether every part could be settled. After one that fails, the rest get only a sweep each."""
         self.run.explain(
             f"components one after another, in {counted(len(parts), 'part')}, since none leads to a later one"
         )
@@ -138,8 +138,7 @@ class _Auto:
             if part.has_cycles and not is_close:
                 problem.guess()
             size = len(problem.in_focus)
-            most = min(budget / size, KRYLOV_SWEEPS) if self.run.seconds_left else 0
-            budget -= size * settle(problem, part, self._allowed_change, most)
+            budget -= size * settle(problem, part, self._allowed_change, min(budget / size, KRYLOV_SWEEPS), self.run)
         problem.focus(0, self.bellman.n_states)
         return budget >= 0
 

@@ -14,6 +14,7 @@ from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.extrapolation import extrapolate, step_products
 from mdpkit.solvers.kernels.depth_first import depth_first
 from mdpkit.solvers.kernels.ordered import Ordered
+from mdpkit.solvers.run import Run
 
 _FIRST_BOOST = 0.5
 _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 16
@@ -80,16 +81,16 @@ def parts_of(bellman: Bellman) -> list[Part]:
     ]
 
 
-def settle(problem: Ordered, part: Part, allowed: Callable[[Array, Array], Array], most: float) -> float:
+def settle(problem: Ordered, part: Part, allowed: Callable[[Array, Array], Array], most: float, run: Run) -> float:
     """Sweep until every change is within what is `allowed` for the states and their values.
 
-    Returns the number of sweeps, or infinity if `most` were not enough.
+    Returns the number of sweeps, or infinity if `most` or the time ran out.
     """
     spent, states = 0, problem.order[part.start : part.stop]
     for _, sweeps, before in rounds(problem):
         if not part.has_cycles or (np.abs(problem.in_focus - before) <= allowed(states, problem.in_focus)).all():
             return spent
-        if (spent := spent + sweeps) > most:
+        if (spent := spent + sweeps) > most or not run.seconds_left:
             break
     return math.inf
 
