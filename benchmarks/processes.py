@@ -52,6 +52,11 @@ def file_to_answer() -> None:
 
     ours, theirs = race(first_run, partial(process, IMPORTS), repeats=15)
     row("tmaze, with no cached kernels", ours, theirs, theirs / ours, "importing the libraries")
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = partial(process, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=folder)
+        small = [*MDPKIT, "solve", ROOT / "specs" / "tmaze.toml"]
+        ours, theirs = race(partial(compiled, small), partial(compiled, IMPORTS), repeats=15)
+    row("tmaze, with bytecode, as pip installs it", ours, theirs, theirs / ours, "importing the libraries")
 
 
 def busy_core() -> None:

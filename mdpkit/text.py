@@ -1,10 +1,14 @@
-"""Users' names and values as they appear in messages."""
+"""Users' names and values as they appear in messages and sheets."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from itertools import islice
 
 _MOST_CANDIDATES = 20_000
+
+FORMULA = re.compile(r"'|[\t\r\n]|\s*[=+\-@]")
+"""The start of a text that a spreadsheet would run, or would strip of its first character."""
 
 
 def printable(text: str) -> str:

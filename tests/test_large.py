@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 import mdpkit
-from mdpkit.solvers import auto, gauss_seidel
+from mdpkit.solvers import gauss_seidel, phases
 from mdpkit.solvers.bellman import Bellman
 from mdpkit.solvers.kernels import Kernels, kernels_for
 from mdpkit.solvers.kernels.depth_first import depth_first
@@ -139,7 +139,7 @@ def test_components_are_solved_one_after_another(compiled_kernels, monkeypatch, 
 
 def test_a_part_that_will_not_settle_is_left_to_the_whole(compiled_kernels, monkeypatch):
     monkeypatch.setattr(gauss_seidel, "PART", 256)
-    monkeypatch.setattr(auto, "_MOST_SWEEPS_BY_PARTS", 3.0)
+    monkeypatch.setattr(phases, "_MOST_SWEEPS_BY_PARTS", 3.0)
     assert_optimal(mdpkit.solve(compiled(LEVELS, discount=1)))
 
 
@@ -177,7 +177,7 @@ def test_bicgstab_agrees_with_a_direct_solve(seed):
 
 def test_a_small_model_that_is_hard_work_gets_gauss_seidel_sweeps(monkeypatch, caplog):
     pytest.importorskip("numba")
-    monkeypatch.setattr(auto, "WORK_WORTH_NUMBA", 100_000)
+    monkeypatch.setattr(phases, "WORK_WORTH_NUMBA", 100_000)
     with caplog.at_level(logging.INFO, "mdpkit"):
         assert_optimal(mdpkit.solve(compiled(MARSH, discount=1, parameters={"n": 40})))
     assert caplog.text.index("policy iteration") < caplog.text.index("Gauss-Seidel")

@@ -9,6 +9,7 @@ NOT_CONVERGED = 3
 INTERRUPTED = 130
 _CLOSED_PIPE = 141
 _OBJECTS_PER_COLLECTION = 100_000
+_TIDY_UP_AT_EXIT = {"loky", "distributed", "matplotlib"}
 
 
 def main() -> None:
@@ -16,9 +17,10 @@ def main() -> None:
     try:
         # Imports make many objects and no garbage, and the collector would look at them again and again.
         gc.disable()
-        from mdpkit.cli.commands import app
+        from mdpkit.cli.app import app_for
         from mdpkit.errors import ConvergenceError, SpecError
 
+        app = app_for("".join(sys.argv[1:2]))
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
@@ -31,8 +33,8 @@ def main() -> None:
         except SystemExit as done:
             if done.code == INTERRUPTED:
                 raise KeyboardInterrupt from None
-            if not done.code and "numba" in sys.modules and not {"loky", "distributed"} & sys.modules.keys():
-                # Everything is written, and taking numba apart would cost another tenth of a second.
+            if not done.code and not _TIDY_UP_AT_EXIT & sys.modules.keys():
+                # Everything is written, and taking the libraries apart would cost up to a tenth of a second.
                 sys.stdout.flush()
                 sys.stderr.flush()
                 os._exit(0)

@@ -1,4 +1,4 @@
-"""The app, and the commands that solve, check and convert."""
+"""The commands that solve, check and convert."""
 
 import json
 import logging
@@ -10,8 +10,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from mdpkit import __version__
-from mdpkit.cli import NOT_CONVERGED, drawing, sampling, sweeping
+from mdpkit.cli import NOT_CONVERGED
 from mdpkit.cli.options import (
     ModelOptions,
     PlotPath,
@@ -39,30 +38,7 @@ from mdpkit.spec.read import parse, read_source
 from mdpkit.spec.schema import json_schema
 from mdpkit.text import quote, suggest
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-
-def _show_version(is_wanted: bool) -> None:
-    if is_wanted:
-        print(f"mdpkit {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
-    ] = False,
-) -> None:
-    """State a Markov decision process in TOML or JSON, and solve it with a proven error bound."""
-
-
-@app.command()
 @with_groups
 def solve(
     *,
@@ -95,7 +71,6 @@ def solve(
     _report(work, result, output.checked(model.spec, picture=plot))
 
 
-@app.command()
 @with_groups
 def evaluate(
     *,
@@ -153,7 +128,6 @@ def _report(work: Callable[[Activity], tuple[Report, str | None]], result: Resul
         raise typer.Exit(NOT_CONVERGED)
 
 
-@app.command()
 @with_groups
 def check(*, model: ModelOptions, output: Output) -> None:
     """Validate and compile a spec. Show its sizes, and what looks unintended."""
@@ -171,11 +145,6 @@ def check(*, model: ModelOptions, output: Output) -> None:
             write_rows([list(facts), list(facts.values())], out)
 
 
-for _command in (sampling.simulate, sampling.learn, drawing.graph, drawing.plot, sweeping.sweep, sampling.estimate):
-    app.command()(_command)
-
-
-@app.command()
 @with_groups
 def convert(
     *,
@@ -191,7 +160,6 @@ def convert(
         say(note)
 
 
-@app.command()
 def schema(
     path: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to a file.")] = None,
 ) -> None:
@@ -200,7 +168,6 @@ def schema(
         out.write(json.dumps(json_schema(), indent=2) + "\n")
 
 
-@app.command()
 def examples(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The spec to print.")] = None) -> None:
     """List the bundled specs, or print one."""
     specs = bundled_specs()

@@ -31,7 +31,7 @@ _SAMPLES = 5
 _SAMPLE_ROWS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expansion:
     """The transitions out of `keys`. Where `problems` is not empty, the rows that failed lead nowhere."""
 

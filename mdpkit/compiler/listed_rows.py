@@ -87,7 +87,7 @@ class Constants:
         return np.fromiter(map(meanings.__getitem__, written), float, len(written))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Listed:
     """An item for each outcome. One of probability 0 keeps its place, so that its action exists."""
 

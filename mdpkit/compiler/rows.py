@@ -12,7 +12,7 @@ from mdpkit.arrays import Array, Growing, Matrix, csr, distinct, index_type, off
 from mdpkit.model.probability import without_noise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rows:
     """Rows of a stochastic matrix whose columns are keys of states, each with its mean payoff."""
 
@@ -47,7 +47,7 @@ class Rows:
         return Rows(by_row[0], self.keys.take(entries), self.chances.take(entries), *by_row[1:], paid)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Factor:
     """All the rows of one step. The rest is as in `Rows`."""
 

@@ -54,7 +54,7 @@ def guarded(guards: Sequence[Node], frame: Frame) -> Frame:
     return frame
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stepper:
     variables: Variables
     budget: Budget

@@ -33,7 +33,7 @@ _FARTHEST = 2**53
 _ONE = np.ones(1, np.int64)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Support:
     """How many values each row can draw. `outcomes(rows, k)` gives their `k`-th values and probabilities."""
 

@@ -68,7 +68,7 @@ class Palette:
         return column([part for item in containers for part in (item.values() if isinstance(item, dict) else item)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rounded:
     """Results of floating-point arithmetic, each with a bound on the rounding that it has gathered."""
 
@@ -79,7 +79,7 @@ class Rounded:
         return len(self.values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Coded:
     codes: Array
     palette: Palette
@@ -88,7 +88,7 @@ class Coded:
         return len(self.codes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lists:
     """A list per row: `lengths` elements of `parts`, from `starts`."""
 

@@ -13,7 +13,7 @@ from mdpkit.learners.episodes import Step
 _MOST_STEPS = 1_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Record:
     """One step of a prediction learner, in the user's terms."""
 

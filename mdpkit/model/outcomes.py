@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stage:
     """One draw. Row `i` has the outcomes `offsets[i]:offsets[i + 1]`, whose targets may repeat.
 

@@ -30,7 +30,7 @@ _PLAIN_PASSES = 8
 _TOO_MANY_FOR_PYTHON = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Components:
     """Disjoint sets of states, in each of which a policy can stay for ever and visit every state."""
 

@@ -30,7 +30,7 @@ _WORTH_COMPILING = 4_000
 _AT_ONCE = 500_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Explored:
     """States are in the order of their discovery, the initial ones first. A row's targets may repeat."""
 

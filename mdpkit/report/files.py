@@ -15,8 +15,7 @@ from typing import Any, TextIO
 from mdpkit.errors import mistake
 from mdpkit.model.mdp import MDP
 from mdpkit.report.records import Report
-from mdpkit.spec.sheets import FORMULA
-from mdpkit.text import spell
+from mdpkit.text import FORMULA, spell
 
 _RESULT_COLUMNS = frozenset(
     ["value", "action", "ties", "optimal_value", "gap", "bias", "visits", "share", "exact_value"]

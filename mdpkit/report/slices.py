@@ -34,7 +34,7 @@ class Axis:
         return all(type(item) in (int, float) for item in self.items) and self.items == sorted(self.items)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Slice:
     mdp: MDP
     x: Axis

@@ -19,7 +19,7 @@ _FINER = 1e-4
 """Gains are found this much more finely than asked, since bias is compared only among equal gains."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Average:
     answer: Answer
     bias: Array

@@ -16,7 +16,7 @@ _SMALLEST_STEP = 100
 """A step of a tiny model takes as long as one of this many states, and counts so against the limit."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     answer: Answer
     ranks: Array

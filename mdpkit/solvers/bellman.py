@@ -19,7 +19,7 @@ from mdpkit.solvers.kernels.plain import Kernels
 from mdpkit.solvers.kernels.screen import WORTH_FROM, Screen
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Backup:
     """One application of the operator: `backed = T values`, reached by the rows `pairs`."""
 
@@ -243,7 +243,7 @@ class Bellman:
         return PolicyOperator(self, pairs, self.chosen(self.rewards, pairs, self.fixed))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PolicyOperator:
     """The operator of one policy."""
 

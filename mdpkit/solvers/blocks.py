@@ -31,7 +31,7 @@ _POLICIES, _DIGITS = 3, 10
 _SLIGHT = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Blocks:
     """The states of each component, one block after another, with only the rows that stay in it."""
 

@@ -21,7 +21,7 @@ _PAD = 1 + 2.0**-40
 """Covers the few roundings in computing a bound itself."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BackupBounds:
     """The bounds that cost only one backup."""
 

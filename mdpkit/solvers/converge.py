@@ -9,7 +9,6 @@ from mdpkit.errors import mistake
 from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Backup, Bellman
 from mdpkit.solvers.bounds import BackupBounds
-from mdpkit.solvers.certify import certify
 from mdpkit.solvers.run import SHARE, Answer, GaveUp, Method, Run
 from mdpkit.solvers.sharpen import sharpen
 from mdpkit.solvers.watch import Watch
@@ -64,5 +63,7 @@ def _concluded(bellman: Bellman, bounds: BackupBounds, last: Backup, run: Run, f
     if not (failure or run.is_rough or run.is_met(answer)) and (
         bellman.discount == 1 or not run.is_met_relaxed(answer)
     ):
+        from mdpkit.solvers.certify import certify
+
         answer = min(certify(bellman, answer.pairs, run) or answer, answer, key=badness)
     return run.judged(replace(answer, failure=failure or run.aside().why_stop()))

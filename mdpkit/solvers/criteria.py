@@ -33,7 +33,7 @@ EVALUATE_METHODS: dict[str, Method] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Found:
     answer: Answer
     ranks: Array

@@ -15,7 +15,7 @@ _TINY = np.sqrt(np.finfo(_WIDE).tiny)
 _MOST_WORK = 200_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Round:
     """Some states, none of which leads to another, are taken out at once."""
 

@@ -24,7 +24,7 @@ Enough = Callable[[Array, Array], bool]
 """Whether these lower and upper bounds on the gains will do."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gains:
     low: Array
     high: Array

@@ -33,6 +33,7 @@ def policy_iteration(
             values, backup = ahead, bellman.backup(ahead)
         is_better = backup.backed > policy.sweep(values) + bellman.rounding * np.abs(backup.backed)
         pairs = np.where(is_better, backup.pairs, pairs)
+        del backup, policy  # The next factorisation is when the most memory is needed.
 
 
 def stopping(bellman: Bellman, pairs: Array) -> tuple[Array, PolicyOperator]:

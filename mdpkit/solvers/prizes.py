@@ -11,7 +11,7 @@ from mdpkit.arrays import UNIT_ROUNDOFF, Array
 from mdpkit.model.structure import Graph
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Settled:
     states: Array
     values: Array

@@ -16,7 +16,7 @@ from mdpkit.solvers.prizes import settled_by_graph
 from mdpkit.solvers.run import Answer, Method, Run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loops:
     """End components in which moving about neither gains nor loses in the long run.
 

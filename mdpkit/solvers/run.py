@@ -32,7 +32,7 @@ class Progress:
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Iterate:
     """One iteration of a method: its values and policy, and the backup from which their error is bounded."""
 
@@ -57,7 +57,7 @@ class GaveUp(Exception):
     """A method cannot go on, for the reason given."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Answer:
     """Both the optimal values and those of the policy `pairs` are within `errors` of `values`."""
 
@@ -69,7 +69,7 @@ class Answer:
     """Why the tolerance was not reached."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     values: Array
     pairs: Array

@@ -19,7 +19,7 @@ from mdpkit.solvers.watch import Watch
 _ATTEMPTS = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Estimate:
     """Values held as `base + correction`, which is finer than one float, and their advantages."""
 

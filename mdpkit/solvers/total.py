@@ -30,7 +30,7 @@ class NoLimit(Exception):
         self.state = state
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cycles:
     """What going round for ever can earn."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -15,9 +15,11 @@ from mdpkit.errors import ROOT, mistake
 from mdpkit.limits import Limits
 from mdpkit.spec.read import read_text
 from mdpkit.spec.schema import Row
-from mdpkit.spec.sheets import Sheet, read_sheet
 from mdpkit.spec.source import Source
 from mdpkit.text import quote
+
+if TYPE_CHECKING:
+    from mdpkit.spec.sheets import Sheet
 
 COLUMNS = ("from", "action", "to", "probability", "reward", "cost")
 MANY_ROWS = 1_000
@@ -51,7 +53,7 @@ class Columns:
             return None
 
     @staticmethod
-    def of_sheet(sheet: Sheet) -> "Columns":
+    def of_sheet(sheet: "Sheet") -> "Columns":
         absent = [column for column in COLUMNS if sheet.position(column) is None]
         sheet.check_columns(COLUMNS, lacks_one=absent not in ([], ["reward"], ["cost"]))
         actions = [name or None for name in sheet.cells("action")]
@@ -64,7 +66,9 @@ def _validated(field: FieldInfo, name: str, rows: list[dict[str, Any]]) -> list[
     return adapter.validate_python(list(map(dict.get, rows, repeat(field.alias or name))))
 
 
-def sheet_of(source: Source) -> Sheet:
+def sheet_of(source: Source) -> "Sheet":
+    from mdpkit.spec.sheets import read_sheet
+
     return read_sheet(source.name, source.text, ("from", "to"), f"The columns are {', '.join(COLUMNS)}.")
 
 

@@ -13,13 +13,11 @@ from operator import itemgetter
 from typing import Any
 
 from mdpkit.errors import Place, Problem, SpecError, mistake
-from mdpkit.text import listing, nearest, quote, suggest
+from mdpkit.text import FORMULA, listing, nearest, quote, suggest
 
 _USUAL_POINTS = {",": ".", ";": ",", "\t": None}
 """For each delimiter, the decimal mark of the spreadsheets that save with it."""
 _TITLE_ROWS = 100
-FORMULA = re.compile(r"'|[\t\r\n]|\s*[=+\-@]")
-"""The start of a text that a spreadsheet would run, or would strip of its first character."""
 _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<group>[.,' \xa0\u202f\u2019])\d{3}((?P=group)\d{3})*(?P<rest>[.,]\d+)?", re.ASCII
