@@ -310,3 +310,16 @@ def test_a_sure_outcome_that_takes_astronomically_long(load, question, value):
     endmodule
     rewards x>=400 : 402 - x; endrewards"""
     assert mdpkit.solve(load(text, question)).initial_value == pytest.approx(value, rel=1e-8)
+
+
+def test_a_long_run_reward_is_given_where_the_bias_cannot_be(load):
+    """Each step away from an end is nine times rarer, so the two ends hold 8/9 of the time."""
+    text = """dtmc module m x:[-30..30] init 0;
+    [] x=0 -> 0.5:(x'=1) + 0.5:(x'=-1);
+    [] x>0 -> 0.9:(x'=min(x+1,30)) + 0.1:(x'=x-1);
+    [] x<0 -> 0.9:(x'=max(x-1,-30)) + 0.1:(x'=x+1);
+    endmodule
+    rewards x=30 | x=-30 : 1; endrewards"""
+    solution = mdpkit.solve(load(text, "R=? [ S ]"))
+    assert solution.initial_value == pytest.approx(8 / 9, rel=1e-8)
+    assert all(map(math.isnan, solution.bias))
