@@ -4,6 +4,9 @@ from dataclasses import dataclass, fields
 
 from mdpkit.errors import ROOT, LimitError, Problem, Site, mistake
 
+COMBINATIONS_PER_STATE = 10
+"""A condition is tested on up to this many times `max_states` combinations."""
+
 
 @dataclass(frozen=True)
 class Limits:

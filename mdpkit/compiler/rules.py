@@ -18,7 +18,7 @@ from mdpkit.expressions.frame import Frame, RowError
 from mdpkit.expressions.lookup import Finder
 from mdpkit.expressions.tree import Node
 from mdpkit.expressions.values import Value, is_of_type, reals, require, shown, truth
-from mdpkit.limits import Limits
+from mdpkit.limits import COMBINATIONS_PER_STATE, Limits
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.product import compact
@@ -26,9 +26,6 @@ from mdpkit.model.states import VariableStates
 from mdpkit.spec.schema import Spec
 from mdpkit.spec.source import Source, locating
 from mdpkit.text import listing
-
-_COMBINATIONS_PER_STATE = 10
-"""A condition is tested on up to this many times `max_states` combinations."""
 
 
 def compile_rules(spec: Spec, limits: Limits, source: Source | None) -> MDP:
@@ -105,10 +102,10 @@ def on_states(node: Node, variables: Variables, keys: Array, convert: Callable[[
 
 def _combinations(variables: Variables, key: str, limits: Limits) -> Iterator[Array]:
     space = variables.space
-    if space.size > _COMBINATIONS_PER_STATE * limits.max_states:
+    if space.size > COMBINATIONS_PER_STATE * limits.max_states:
         raise limits.exceeded(
             "max_states",
-            f"`{key}` would be tested on {space.size:,} combinations, over {_COMBINATIONS_PER_STATE} for each state",
+            f"`{key}` would be tested on {space.size:,} combinations, over {COMBINATIONS_PER_STATE} for each state",
             ROOT / key,
             "Narrow the ranges, or give `initial` as one value per variable, and no `where`.",
         )

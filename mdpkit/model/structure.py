@@ -148,22 +148,25 @@ class Graph:
             self._remove(risky, alive, targets, passes)
         return hopeful
 
-    def components(self, rows: Array | None = None) -> Array:
+    def components(self, rows: Array) -> Array:
         """Each state's strongly connected component by these rows. Rows lead only to equal or lower labels."""
         heads = self.matrix.indices
-        if rows is None or rows.all():
+        if rows.all():
             return strong_components(heads, self.matrix.indptr[self.offsets])
         counts = np.diff(self.matrix.indptr)
         return strong_components(heads[np.repeat(rows, counts)], offsets_of(counts * rows, heads.dtype)[self.offsets])
+
+    def no_components(self) -> Components:
+        return Components(np.full(self.n_states, -1, self.matrix.indices.dtype), np.zeros(self.matrix.shape[0], bool))
 
     def end_components(self, rows: Array | None = None) -> Components:
         """The maximal end components of these rows. Those of a chain are its recurrent classes."""
         alive = np.diff(self.matrix.indptr) > 0
         if rows is not None:
             alive &= rows
-        labels = np.full(self.n_states, -1, self.matrix.indices.dtype)
         if not alive.any():
-            return Components(labels, alive)
+            return self.no_components()
+        labels = np.full(self.n_states, -1, self.matrix.indices.dtype)
         is_chain = np.diff(self.offsets).max() == 1
         if self._is_large and not is_chain:
             # Most rows usually lead towards a dead end, which takes no search for components to see.

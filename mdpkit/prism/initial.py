@@ -3,19 +3,17 @@
 import numpy as np
 
 from mdpkit.arrays import Array
+from mdpkit.compiler.step import PIECE
 from mdpkit.compiler.variables import Variables
 from mdpkit.errors import mistake
 from mdpkit.expressions.evaluate import rows_where
 from mdpkit.expressions.frame import Frame
 from mdpkit.expressions.tree import Node
-from mdpkit.limits import Limits
+from mdpkit.limits import COMBINATIONS_PER_STATE, Limits
 from mdpkit.model.domains import RangeDomain
 from mdpkit.prism.names import constant, made
 from mdpkit.prism.system import System
 from mdpkit.prism.tables import as_range, conjuncts
-
-_PIECE = 2**18
-_COMBINATIONS_PER_STATE = 10
 
 
 def initial_indices(system: System, variables: Variables, limits: Limits) -> dict[str, Array]:
@@ -29,10 +27,10 @@ def initial_indices(system: System, variables: Variables, limits: Limits) -> dic
         first, last = max([low, *(x for x, _ in ends)]) - low, min([low + domain.size - 1, *(x for _, x in ends)]) - low
         count, needed = max(0, last - first + 1), _needed(block, {*indices, name})
         remedy = "The init block allows too many combinations."
-        limits.check_states(size * count // _COMBINATIONS_PER_STATE, block.site, remedy)
+        limits.check_states(size * count // COMBINATIONS_PER_STATE, block.site, remedy)
         kept, found = [np.zeros(0, np.int64)], 0
-        for start in range(0, size * count, _PIECE):
-            rows, own = np.divmod(np.arange(start, min(start + _PIECE, size * count)), count)
+        for start in range(0, size * count, PIECE):
+            rows, own = np.divmod(np.arange(start, min(start + PIECE, size * count)), count)
             columns = {key: x[rows] for key, x in indices.items() if key in needed.uses} | {name: first + own}
             frame = Frame(len(rows), {key: variables.values_at(key, x) for key, x in columns.items()})
             kept.append(start + rows_where(needed, frame))

@@ -89,10 +89,10 @@ class _Reader:
                 self.site,
                 f'Write, for one, Pmax=? [ F "done" ]. {_FORMS}',
             )
-        self.query, self.path = query, query.span("path")
-        while query["path"] and _is_bracketed(inner := self.bare[slice(*self.path)]):
-            start = self.path[0] + len(inner) - len(inner[1:].lstrip())
-            self.path = start, start + len(inner[1:-1].strip())
+        self.query, self.path_span = query, query.span("path")
+        while query["path"] and _is_bracketed(inner := self.bare[slice(*self.path_span)]):
+            start = self.path_span[0] + len(inner) - len(inner[1:].lstrip())
+            self.path_span = start, start + len(inner[1:-1].strip())
 
     def _refuse(self, what: str, site: Site) -> Exception:
         return mistake(f"{what} is not supported", site, _FORMS)
@@ -106,21 +106,21 @@ class _Reader:
             raise mistake(message, self.text.span(*query.span("relation")), "Ask for the number with =?.")
         if query["path"] is None:
             raise mistake("one path in square brackets must follow, and nothing after it", self.site, _FORMS)
-        if (brace := self.bare.find("{", *self.path)) > 0 and query["path"].endswith("}"):
-            raise self._refuse("a filter", self.text.span(brace, self.path[1]))
+        if (brace := self.bare.find("{", *self.path_span)) > 0 and query["path"].endswith("}"):
+            raise self._refuse("a filter", self.text.span(brace, self.path_span[1]))
         direction = query["early"] or query["late"]
         if direction is None and not self.system.is_chain:
             raise mistake(f"an mdp has no single {operator}", self.site, f"Ask for {operator}min or {operator}max.")
-        operators = [found for found in _TEMPORAL.finditer(self.bare, *self.path) if found[1]]
+        operators = [found for found in _TEMPORAL.finditer(self.bare, *self.path_span) if found[1]]
         operators = [x for x in operators if x[1] not in self.system.names.definitions] or operators[:1]
         if not operators:
-            raise mistake("the path has no F, U, C or S", self.text.span(*self.path), _FORMS)
+            raise mistake("the path has no F, U, C or S", self.text.span(*self.path_span), _FORMS)
         for extra in operators[1:2]:
             raise self._refuse(f"{extra[1]} within another operator", self.text.span(*extra.span()))
         path = operators[0]
         if path[1] not in {"P": ("F", "U"), "R": ("F", "C", "S", "LRA"), "T": ("F",)}[operator]:
             raise self._refuse(f"{operator} of {path[1]}", self.text.span(*path.span()))
-        if path[1] != "U" and path.start() != self.path[0]:
+        if path[1] != "U" and path.start() != self.path_span[0]:
             raise self._refuse(f"{path[1]} within a formula", self.text.span(*path.span()))
         steps, rest = self._bound(path)
         found = self._probability(path, rest) if operator == "P" else self._reward(path, steps, rest, direction)
@@ -135,7 +135,7 @@ class _Reader:
 
     def _bound(self, path: re.Match[str]) -> tuple[int | None, int]:
         """The most steps, and where the text goes on."""
-        end = self.path[1]
+        end = self.path_span[1]
         if (bound := _BOUND.match(self.bare, path.end(), end)) is None:
             return None, path.end()
         if bound[1] not in ("<=", "<"):
@@ -159,14 +159,14 @@ class _Reader:
         return end
 
     def _probability(self, path: re.Match[str], rest: int) -> Question:
-        target = stop = self._condition(rest, self.path[1])
+        target = stop = self._condition(rest, self.path_span[1])
         if path[1] == "U":
-            strays = made("not", self.site, [self._condition(self.path[0], path.start())])
+            strays = made("not", self.site, [self._condition(self.path_span[0], path.start())])
             stop = made("or", self.site, [target, strays])
         return Question(Criterion(), stop=stop, prize=target)
 
     def _reward(self, path: re.Match[str], steps: int | None, rest: int, direction: str | None) -> Question:
-        which, end = self.query["structure"] or "1", self.path[1]
+        which, end = self.query["structure"] or "1", self.path_span[1]
         if self.query["operator"] == "T":
             rewards = [Reward(True, None, constant(1, self.site))]
         else:

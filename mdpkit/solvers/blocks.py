@@ -73,6 +73,10 @@ class Blocks:
     def highest(self, by_state: Array) -> Array:
         return np.maximum.reduceat(by_state, self.offsets[:-1])
 
+    def levelled(self, values: Array) -> Array:
+        """Shifted so that each block's highest is 0."""
+        return np.asarray(values - self.highest(values)[self.labels])
+
     def widest(self, by_state: Array) -> float:
         return float((self.highest(by_state) - self.lowest(by_state)).max())
 
@@ -92,7 +96,7 @@ def _relative_iteration(blocks: Blocks, values: Array, run: Run, name: str, swee
             policy = bellman.following(backup.pairs)
             for _ in range(sweeps):
                 values += _STEP * (policy.sweep(values) - values)
-        values -= blocks.highest(values)[blocks.labels]
+        values = blocks.levelled(values)
 
 
 def _policy_iteration(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:
@@ -105,7 +109,7 @@ def _policy_iteration(blocks: Blocks, values: Array, run: Run) -> Iterator[Itera
         if chain.is_slow and may_discount:
             # Such a policy's bias is so large that rounding hides every improvement. A slight discount caps it.
             for iterate in policy_iteration(replace(bellman, discount=1 - _SLIGHT), None, run):
-                values, pairs = iterate.values - blocks.highest(iterate.values)[blocks.labels], iterate.pairs
+                values, pairs = blocks.levelled(iterate.values), iterate.pairs
                 yield Iterate("policy-iteration", bellman.backup(values), values, pairs)
             may_discount, seen = False, set()
             continue
@@ -150,8 +154,7 @@ def _sweeping(blocks: Blocks, values: Array, run: Run) -> Generator[Iterate, Non
         return iterate.backup.values
     # A slight discount gives almost the same policy, and lets Gauss-Seidel sweeps spare most factorisations.
     rough = replace(run.aside(_SLIGHT), is_rough=True)
-    values = converge(replace(bellman, discount=1 - _SLIGHT), auto, rough).values
-    return np.asarray(values - blocks.highest(values)[blocks.labels])
+    return blocks.levelled(converge(replace(bellman, discount=1 - _SLIGHT), auto, rough).values)
 
 
 def _auto(blocks: Blocks, values: Array, run: Run) -> Iterator[Iterate]:

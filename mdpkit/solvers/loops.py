@@ -59,7 +59,7 @@ def prefer_first_around(bellman: Bellman, loops: Loops, answer: Answer, run: Run
         problem = replace(bellman.restricted(np.where(ends, -1, pairs)), fixed=np.where(ends | ~bellman.live, known, 0))
         if not problem.graph.reaching(~problem.live).all():
             return replace(answer, errors=np.full(len(pairs), np.inf))
-        no_loops = Loops.without_rewards(problem, problem.graph.end_components(np.zeros(len(problem.rewards), bool)))
+        no_loops = Loops.without_rewards(problem, problem.graph.no_components())
         everywhere, rows = np.ones(len(pairs), bool), np.ones(len(problem.rewards), bool)
         result = solve_around(problem, no_loops, everywhere, rows, auto, run.aside(run.tolerance / 2), known)
         return replace(result, values=np.where(finite, result.values, answer.values))

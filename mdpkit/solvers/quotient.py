@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.arrays import UNIT_ROUNDOFF, Array, any_in_rows, csr, first_in_rows, offsets_of, peak, ranges
+from mdpkit.arrays import UNIT_ROUNDOFF, Array, csr, first_in_rows, offsets_of, peak, ranges
 from mdpkit.model.structure import Components
 from mdpkit.solvers.auto import auto
 from mdpkit.solvers.bellman import Bellman
@@ -145,9 +145,7 @@ class _Quotient:
         """The indices of these rows, less those that stay within a loop."""
         whole = self.whole
         own = ranges(whole.offsets[members], whole.counts[members])
-        moves = whole.kernels.select(whole.matrix, own)
-        leaves = self.nodes[moves.indices] != np.repeat(self.nodes[whole.owners[own]], np.diff(moves.indptr))
-        rows[own] &= any_in_rows(leaves, moves.indptr)
+        rows[own] &= whole.restricted(own).graph.rows_leaving(self.nodes)
         return np.flatnonzero(rows)
 
     def _shaped(self) -> tuple[Array, Array]:

@@ -77,9 +77,7 @@ def cycles_of(bellman: Bellman, run: Run) -> Cycles:
     graph, rewards = bellman.graph, bellman.rewards
     gaining, free_rows, failure = np.broadcast_to(-1, bellman.n_states), rewards == 0, None
     if bellman.never_stopping > 0:
-        return Cycles(
-            first_in_rows(graph.end_components().inside, bellman.offsets), graph.end_components(free_rows & False)
-        )
+        return Cycles(first_in_rows(graph.end_components().inside, bellman.offsets), graph.no_components())
     if rewards.max(initial=0) > 0 and (paying := (every := graph.end_components()).inside & (rewards > 0)).any():
         lossless = graph.end_components(every.inside & (rewards >= 0))
         gaining = first_in_rows(paying & lossless.inside, bellman.offsets)
