@@ -10,7 +10,9 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
 
 _ENTRIES_PER_TASK = 150_000
 """A task has at least this much work, so that it repays waking a thread."""
@@ -46,17 +48,16 @@ class Workers:
         for helper in self._helpers:
             helper.join()
 
-    def run(self, kernel: Callable[..., None], size: int, entries: int, *arguments: Any) -> None:
+    def run(self, kernel: Callable[..., T], size: int, entries: int, *arguments: Any) -> list[T]:
         """Call `kernel(start, stop, *arguments)` on pieces of `range(size)`, and wait for them all.
 
         `entries` is the number of matrix entries that they read in all. It measures the work, and
-        decides into how many pieces that is cut.
+        decides into how many pieces that is cut. Their results are returned in no particular order.
         """
         n_tasks = min(entries // _ENTRIES_PER_TASK, _TASKS_PER_THREAD * self.count)
         if self.count == 1 or n_tasks < 2:
-            kernel(0, size, *arguments)
-            return
-        tasks = itertools.count()
+            return [kernel(0, size, *arguments)]
+        tasks, results = itertools.count(), list[T]()
         finished: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
         def work() -> None:
@@ -67,7 +68,7 @@ class Workers:
                 start = size * task // n_tasks
                 stop = size * (task + 1) // n_tasks
                 try:
-                    kernel(start, stop, *arguments)
+                    results.append(kernel(start, stop, *arguments))
                     finished.put(None)
                 except Exception as error:
                     finished.put(error)
@@ -79,6 +80,7 @@ class Workers:
         for error in errors:
             if error is not None:
                 raise error
+        return results
 
     def _hand_out(self, job: Callable[[], None], n_helpers: int) -> None:
         """Have this many helpers run the job, and start those that do not exist yet."""

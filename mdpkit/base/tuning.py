@@ -56,15 +56,10 @@ class Tuning:
     look_ahead_from: int = 20
     """After this many policies, improvement is creeping state by state, and each one gets a
     Gauss-Seidel sweep to speed it."""
-    gain_policies_expected: int = 3
-    """As `policies_expected`, under the average criterion."""
-    gain_trial_rounds: int = 4
-    """Under the average criterion, the rounds over which the rate of the sweeps is measured."""
+    gain_policies_expected: int = 10
+    """As `policies_expected`, under the average criterion (average)."""
     gain_digits: int = 10
-    """The digits that those sweeps must gain, from which their remaining cost is predicted."""
-    gain_last_rounds: int = 500
-    """The rounds of sweeps to try if policy iteration ends without a proof, as it can when the
-    process mixes very slowly."""
+    """The digits that sweeps of relative values must gain, from which their cost is predicted."""
 
     # Gauss-Seidel sweeps
 
@@ -80,6 +75,13 @@ class Tuning:
     """The entries that stay copied in sweeping order, which take about 200 MB (memory)."""
     window: int = 1_000_000
     """The other entries are copied this many at a time, whenever a sweep needs every row."""
+
+    # Decimals, for a process that is too slow for floats
+
+    most_precise_entries: int = 2_000_000
+    """The most transitions that are turned into decimals, each of which takes 100 bytes or more."""
+    most_precise_work: float = 300_000_000.0
+    """The multiplications after which such a search is given up, which take a few minutes."""
 
     # Finding structure in a spec's steps
 

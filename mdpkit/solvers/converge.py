@@ -12,7 +12,7 @@ from mdpkit.solvers.methods.auto import Auto
 from mdpkit.solvers.methods.base import GaveUp, Method, checked_proposals
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Operator
-from mdpkit.solvers.operators.sparse import as_matrix, can_be_matrix
+from mdpkit.solvers.operators.sparse import MatrixOperator, as_matrix, can_be_matrix
 from mdpkit.solvers.options import SHARE, Options
 from mdpkit.solvers.proofs.bounded import BoundedValues, pinned, unproved
 from mdpkit.solvers.proofs.residual import ResidualBounds
@@ -102,13 +102,25 @@ def _best_proof(
         )
         answer = min(refined or answer, answer, key=options.shortfall)
     will_do = options.is_met(answer) or (operator.discount < 1 and options.is_met_relaxed(answer))
-    if may_work_on and not will_do and can_be_matrix(operator):
-        from mdpkit.solvers.proofs.gth_certificate import certify_by_gth
+    if will_do or not may_work_on or not can_be_matrix(operator):
+        return answer
+    try:
+        explicit = as_matrix(operator)
+    except LimitError:
+        return answer
+    return _by_elimination(explicit, answer, options, monitor)
 
-        try:
-            explicit = as_matrix(operator)
-        except LimitError:
-            return answer
-        certified = certify_by_gth(explicit, answer.policy_rows, monitor.out_of_time)
-        answer = min(certified or answer, answer, key=options.shortfall)
-    return answer
+
+def _by_elimination(
+    operator: MatrixOperator, answer: BoundedValues, options: Options, monitor: Monitor
+) -> BoundedValues:
+    """For a process too slow for any residual in floats: GTH elimination, or else decimals."""
+    from mdpkit.solvers.precise.answers import precise_values
+    from mdpkit.solvers.proofs.gth_certificate import certify_by_gth
+
+    certified = None if monitor.out_of_time() else certify_by_gth(operator)
+    answer = min(certified or answer, answer, key=options.shortfall)
+    if not options.for_decimals.judged(answer).failure:
+        return answer
+    precise = precise_values(operator, answer.policy_rows, options.tolerance, monitor)
+    return min(precise or answer, answer, key=options.shortfall)

@@ -28,6 +28,7 @@ Choice = Literal[
     "precomputation",
     "product",
     "refinement",
+    "decimals",
 ]
 
 
@@ -98,12 +99,25 @@ class Monitor:
         self.record.decisions.append(Decision(choice, explanation))
         log.log(logging.DEBUG if self.is_aside else logging.INFO, explanation)
 
+    def iterations_at_once(self, most: int) -> int:
+        """How many iterations may go by, up to `most`, before someone must be told of one."""
+        if self.keeps_history or (self.progress is not None and not self.progress_interval):
+            return 1
+        if self.max_iterations is not None:
+            most = min(most, self.max_iterations - self.record.iterations)
+        return max(1, most)
+
     def count(
-        self, method: str, values: Array, policy_rows: Array, error_bound: Callable[[], float]
+        self,
+        method: str,
+        values: Array,
+        policy_rows: Array,
+        error_bound: Callable[[], float],
+        iterations: int = 1,
     ) -> None:
         """Count an iteration. Its bound costs a backup, and is asked for only if someone looks."""
         record, seconds = self.record, time.monotonic() - self.started
-        record.iterations += 1
+        record.iterations += iterations
         record.method = method
         is_due = seconds >= record.progress_shown_at + self.progress_interval
         progress = self.progress if is_due else None

@@ -12,6 +12,7 @@ from mdpkit.solvers.proofs.bounded import BoundedValues
 DEFAULT_TOLERANCE = 1e-8
 SHARE = 0.5
 """The share of the tolerance to aim for. The rest is left for preferring the first tied action."""
+_FINEST_WORTH_DECIMALS = 1e-12
 ROUNDING = "rounding forbids a tighter proof"
 
 
@@ -38,6 +39,11 @@ class Options:
     def fine_tolerance(self) -> float:
         """The tolerance for what steers a decision, which a loose request must not blur."""
         return min(self.tolerance, DEFAULT_TOLERANCE)
+
+    @property
+    def for_decimals(self) -> Options:
+        """What floats must miss for decimals to be tried. Mere rounding is not worth their cost."""
+        return replace(self, tolerance=max(self.tolerance, _FINEST_WORTH_DECIMALS))
 
     def allowed(self, values: Array) -> Array:
         """The error that each value may have."""

@@ -8,6 +8,7 @@ lowers the count.
 """
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import TypeVar
 
 import numpy as np
@@ -87,6 +88,27 @@ def advantage_error(roundings: Number, differences: Number, reward: Number, own:
     return error
 
 
+@inlined
+def error_one_step_earlier(error: float, discount: float, added: float, rounding: float) -> float:
+    """The error of backward induction after one more step, which has `added` this much.
+
+    It compounds over the times, so its last factor covers the bound's own rounding and no more.
+    """
+    return (discount * error + added) * (1 + 2 * rounding)
+
+
+@inlined
+def tie_width(error: Number, value: Number, rounding: float, widest: float) -> Number:
+    """In backward induction, how far below the best Q value a row may be and still be chosen.
+
+    That is what the error cannot tell apart. But every choice adds what it gives up to the error,
+    so that is at most `widest`, or for a large value a few roundings, within the same share of it.
+    """
+    affordable = np.maximum(widest, min(widest, 8 * rounding) * np.abs(value))
+    width: Number = np.minimum(2 * error, affordable)
+    return width
+
+
 def gth_input_error(lengths: Array, inherited_roundings: int) -> float:
     """The relative error that a matrix with rows of these lengths gives a GTH solution.
 
@@ -110,3 +132,12 @@ def gth_round_error(
     """
     depth = longest_sum + states_eliminated.bit_length() + 4
     return EXTENDED_ROUNDOFF * ((2 * rows_changed + 4) * depth + entries)
+
+
+def decimal_error(expectation_roundings: int, digits: int) -> Decimal:
+    """The error of an advantage in decimals of this many digits, relative to `|V|` and the reward.
+
+    One operation is off by less than `10^(1 - digits)` of its result. Eight follow the expectation,
+    whose terms are differences, and so up to twice as large as the values.
+    """
+    return Decimal(4 * (expectation_roundings + 8)).scaleb(1 - digits)

@@ -84,7 +84,11 @@ def test_evaluation_of_stochastic_policies(method):
         )
 
 
-def test_finite_horizons_agree_with_exact_induction():
+@pytest.mark.parametrize(
+    "tuning", [{}, {"work_worth_numba": 0}, {"compiled_from": 0}], ids=["numpy", "long", "large"]
+)
+def test_finite_horizons_agree_with_exact_induction(tuning):
+    tuning = mdpkit.Tuning(**tuning)
     for seed in range(150):
         rng = random.Random(seed)
         keys = {
@@ -93,11 +97,24 @@ def test_finite_horizons_agree_with_exact_induction():
             "horizon_value": rng.choice(REWARDS),
         }
         mdp = random_listed(seed, [*REWARDS, -1e9][: 8 + seed % 2], **keys)
-        solution, model = mdpkit.solve(mdp), Model(mdp)
+        solution, model = mdpkit.solve(mdp, tuning=tuning), Model(mdp)
+        assert not solution.relaxed
         assert_proved(solution, model.finite())
         earned = model.finite(solution.policy.pairs)
         assert_earned(solution, earned)
-        assert_proved(mdpkit.evaluate(mdp, solution.policy), earned)
+        assert_proved(mdpkit.evaluate(mdp, solution.policy, tuning=tuning), earned)
+        assert solution.q_values == pytest.approx(mdpkit.solve(mdp).q_values)
+
+
+def test_a_long_horizon_heeds_its_watchers_and_limits():
+    mdp, tuning = mdpkit.load("forest", horizon=50), mdpkit.Tuning(work_worth_numba=0)
+    watched = mdpkit.solve(mdp, history=True, tuning=tuning)
+    assert (watched.values == mdpkit.solve(mdp, tuning=tuning).values).all()
+    assert watched.history[2].values == pytest.approx([2.6973, 5.9373, 9.9373])
+    with pytest.raises(mdpkit.ConvergenceError, match="47 of the 50 decisions") as caught:
+        mdpkit.solve(mdp, max_iterations=3, tuning=tuning)
+    assert caught.value.result.values == pytest.approx([2.6973, 5.9373, 9.9373])
+    assert caught.value.result.error_bound == np.inf
 
 
 @pytest.mark.parametrize("criterion", [{"discount": 0.95}, {"horizon": 40}])

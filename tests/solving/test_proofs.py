@@ -1,10 +1,12 @@
 """The proofs trust nothing: whatever they are fed, their bounds cover the exact values."""
 
 import contextlib
+import decimal
 import math
 import random
 from dataclasses import dataclass
 from fractions import Fraction
+from operator import le
 
 import numpy as np
 import pytest
@@ -12,9 +14,14 @@ from exact import Model
 from models import random_listed
 
 import mdpkit
+from mdpkit.solvers.linear.proper import make_proper
+from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Backup
 from mdpkit.solvers.operators.components import EndComponentProblem
 from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.precise.answers import precise_values
+from mdpkit.solvers.precise.operator import PreciseOperator, decimals, with_digits
+from mdpkit.solvers.precise.proof import Bracket
 from mdpkit.solvers.proofs.floor import rows_keeping, states_keeping
 from mdpkit.solvers.proofs.gain import prove_gain
 from mdpkit.solvers.proofs.gth_certificate import certify_by_gth
@@ -94,12 +101,43 @@ def test_only_a_true_margin_is_accepted():
     assert 500 < sum(outcomes) < len(outcomes) - 500
 
 
-def test_elimination_proves_the_optimum_from_any_policy():
+def test_elimination_proves_the_values_of_any_policy_that_stops():
+    rng = np.random.default_rng(2)
+    for model, _, earned in problems():
+        operator = operator_of(model.mdp)
+        if operator.n_rows:
+            rows = make_proper(operator, any_policy(operator, rng)).policy_rows
+            proved = certify_by_gth(operator.restricted(rows))
+            assert proved.errors.max() < 1e-9
+            assert covers(proved.values, proved.errors, earned(rows))
+
+
+def test_a_bracket_in_decimals_holds_only_if_it_is_true():
+    rng, outcomes = np.random.default_rng(3), []
+    for model, best, earned in problems():
+        operator = operator_of(model.mdp)
+        if not operator.n_rows:
+            continue
+        centre = np.array(best, float)
+        with decimal.localcontext(with_digits(60)):
+            precise = PreciseOperator(operator, 1 - decimal.Decimal(operator.discount))
+            for rows in (operator.backup(centre).greedy_rows, any_policy(operator, rng)):
+                for _ in range(4):
+                    widths = rng.uniform(-0.1, 1, (2, 1)) * operator.nonterminal
+                    floor, ceiling = decimals(centre - widths[0]), decimals(centre + widths[1])
+                    outcomes.append(Bracket(floor, ceiling, rows).holds(precise))
+                    if outcomes[-1]:
+                        assert all(map(le, best, map(Fraction, ceiling)))
+                        assert all(map(le, map(Fraction, floor), earned(rows)))
+    assert 50 < sum(outcomes) < len(outcomes) - 50
+
+
+def test_decimals_prove_the_optimum_from_any_policy():
     rng = np.random.default_rng(2)
     for model, best, earned in problems():
         operator = operator_of(model.mdp)
         if operator.n_rows:
-            proved = certify_by_gth(operator, any_policy(operator, rng), lambda: False)
+            proved = precise_values(operator, any_policy(operator, rng), 1e-9, Monitor())
             assert proved.errors.max() < 1e-9
             assert covers(proved.values, proved.errors, best)
             assert covers(proved.values, proved.errors, earned(proved.policy_rows))

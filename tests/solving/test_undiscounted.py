@@ -189,12 +189,7 @@ def test_a_choice_beside_a_rare_exit(sure, value):
       {{ probability = "1 - {sure}", next.x = "n" }},
     ]
     """
-    try:
-        result = mdpkit.solve(compiled(text))
-    except mdpkit.ConvergenceError as error:
-        result = error.result
-    assert abs(result.initial_value - value) <= result.error_bound + 1e-15
-    assert result.converged or sure > 0.7
+    assert mdpkit.solve(compiled(text)).initial_value == pytest.approx(value, abs=1e-8)
 
 
 def test_the_gain_of_a_chain_with_two_deep_wells():
@@ -345,9 +340,9 @@ def test_the_bias_of_a_chain_with_two_deep_wells(n):
 
 
 def test_a_bias_beyond_floats_is_not_passed_off():
-    with pytest.raises(mdpkit.ConvergenceError) as caught:
-        mdpkit.solve(compiled(WELLS, parameters={"n": 5000}))
-    assert abs(caught.value.result.values[0] - 0.375) <= caught.value.result.error_bound + 1e-12 < 1
+    solution = mdpkit.solve(compiled(WELLS, parameters={"n": 5000}))
+    assert solution.values == pytest.approx(0.375, abs=1e-8)
+    assert np.isnan(solution.bias).all()
 
 
 @pytest.mark.parametrize("method", ["auto", "policy-iteration"])

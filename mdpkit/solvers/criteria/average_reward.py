@@ -3,24 +3,34 @@
 1. Find the best gain within each maximal end component.
 2. Find the best component to end in. That is a total-reward problem, where staying in a component
    is worth its gain and nothing else is paid.
-3. Among the policies with those gains, find one with the best bias (`best_bias`).
-4. Prove that this policy earns the gains, and work out its bias.
+3. Among the policies with those gains, find one with the best bias, and that bias.
+4. Prove that this policy earns the gains.
 
-The values of the result are the gains. The bias is computed to rounding, and has no proven bound.
+The values of the result are the gains. The bias has no proven bound. It is NaN if it is out of
+reach, which leaves the gains and the policy proved.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
-from mdpkit.solvers.criteria.best_bias import OptimalGains, best_in_bias
+from mdpkit.solvers.criteria.best_bias import OptimalGains, best_in_bias, tie_widths
+from mdpkit.solvers.criteria.common_bias import common_bias
 from mdpkit.solvers.criteria.problem import CriterionResult
 from mdpkit.solvers.end_components.collapsed import solve_collapsed
-from mdpkit.solvers.end_components.gain import best_gains, to_within
+from mdpkit.solvers.end_components.gain import (
+    best_gains,
+    hides_rewards,
+    searched_gains,
+    tightened_in_decimals,
+    to_within,
+)
 from mdpkit.solvers.end_components.zero_gain import FINER
 from mdpkit.solvers.linear.markov_chain import MarkovChain
 from mdpkit.solvers.methods.auto import Auto
+from mdpkit.solvers.methods.average_phases import Learnt
 from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.sparse import MatrixOperator
@@ -35,28 +45,63 @@ def solve_average(
     operator: MatrixOperator, method: Method, options: Options, monitor: Monitor
 ) -> CriterionResult:
     """The optimal gains, a policy with the best bias among those that earn them, and that bias."""
-    # The bias is compared only among equal gains, so with choices those are found more finely.
-    aim = FINER * options.fine_tolerance if operator.has_choices else options.tolerance / 2
-    optimal = _optimal_gains(operator, method, options, monitor, aim)
+    search = Auto(learnt=Learnt())
+    is_auto = isinstance(method, Auto)
+    # The bias comes from the relative values, so those are found more finely than the gains need.
+    fine_aim = FINER * options.fine_tolerance
+    aim = fine_aim if is_auto or operator.has_choices else options.tolerance / 2
+    optimal = _optimal_gains(operator, search if is_auto else method, options, monitor, aim)
     answer = options.judged(optimal.answer, monitor.out_of_time())
-    bias_errors, is_best_in_bias = np.zeros(operator.n_states), True
-    if operator.has_choices and not answer.failure:
-        rough = Options(options.fine_tolerance, is_rough=True)
-        biased = best_in_bias(operator, optimal, rough, monitor.aside())
-        bias_errors, is_best_in_bias = biased.errors, not biased.failure
-        answer = _with_policy(operator, optimal, biased.policy_rows, options, monitor)
+    unknown = np.full(operator.n_states, np.nan)
+    if answer.failure:
+        return CriterionResult(answer, next_values=unknown)
+    if aim != fine_aim:
+        h, aside = optimal.within.relative_values, monitor.aside()
+        finer = searched_gains(optimal.problem, search, options, aside, to_within(fine_aim), h)
+        optimal = replace(optimal, within=finer)
 
-    chain, rewards = MarkovChain(operator, answer.policy_rows), operator.rewards[answer.policy_rows]
+    for biased in _best_biases(operator, optimal, search, options, monitor.aside()):
+        earned = _with_policy(operator, optimal, biased.policy_rows, options, monitor)
+        if options.for_decimals.judged(earned).failure is None:
+            return CriterionResult(earned, next_values=biased.values, next_errors=biased.errors)
+    return CriterionResult(replace(answer, failure=monitor.out_of_time()), next_values=unknown)
+
+
+def _best_biases(
+    operator: MatrixOperator,
+    optimal: OptimalGains,
+    search: Method,
+    options: Options,
+    monitor: Monitor,
+) -> Iterator[BoundedValues]:
+    """Step 3, by ever dearer means. The errors say how far apart two Q values must be to differ."""
+    rough = Options(options.fine_tolerance, is_rough=True)
+    if not hides_rewards(optimal.problem.operator, optimal.within.relative_values):
+        has_one_component = len(optimal.within.low) == 1
+        if has_one_component and (found := common_bias(operator, optimal, search, rough, monitor)):
+            yield found
+        if not monitor.out_of_time() and (found := _in_general(operator, optimal, rough, monitor)):
+            yield found
+    if monitor.out_of_time() or options.is_relative:  # A PRISM property asks only for the gain.
+        return
+    from mdpkit.solvers.precise.answers import precise_bias
+
+    if precise := precise_bias(operator, optimal.answer.policy_rows, monitor):
+        policy_rows, bias = precise
+        yield BoundedValues(bias, tie_widths(operator, bias, optimal.answer.errors), policy_rows)
+
+
+def _in_general(
+    operator: MatrixOperator, optimal: OptimalGains, options: Options, monitor: Monitor
+) -> BoundedValues | None:
+    """For any end components. None if the process mixes too slowly for floats."""
+    biased = replace(optimal.answer, errors=np.zeros(operator.n_states), failure=None)
+    if operator.has_choices:
+        biased = best_in_bias(operator, optimal, options, monitor)
+    chain, rewards = MarkovChain(operator, biased.policy_rows), operator.rewards[biased.policy_rows]
     bias = chain.bias(rewards)
-    is_trusted = answer.failure or (
-        chain.is_reliable(rewards, bias) and (is_best_in_bias or not chain.is_slow)
-    )
-    if not is_trusted and options.is_relative:
-        bias = np.full(len(bias), np.nan)  # A PRISM property asks only for the gain.
-    elif not is_trusted:
-        failure = "the gain is proved, but the process mixes too slowly to work out its bias"
-        answer = replace(answer, failure=failure)
-    return CriterionResult(answer, next_values=bias, next_errors=bias_errors)
+    is_trusted = chain.is_reliable(rewards, bias) and not (biased.failure and chain.is_slow)
+    return replace(biased, values=bias) if is_trusted else None
 
 
 def _optimal_gains(
@@ -71,15 +116,18 @@ def _optimal_gains(
     components = operator.graph.end_components()
     restriction = RestrictionToComponents(operator, components)
     problem = restriction.problem
+    # A choice among components needs room for errors of its own.
+    enough = options.tolerance / (2 if components.count == 1 else 100)
     gains = best_gains(
         problem,
         method,
         options,
         monitor.through(restriction),
-        needed=to_within(max(aim, options.tolerance / 100)),
+        needed=to_within(max(aim, enough)),
         wanted=to_within(aim),
         guess=None if guess is None else guess[problem.states],
     )
+    gains = tightened_in_decimals(problem, gains, options.for_decimals.tolerance / 2, monitor)
     labels = problem.labels
     answer = restriction.lift(
         BoundedValues(gains.middle[labels], gains.errors[labels], gains.policy_rows, gains.failure)
@@ -110,8 +158,10 @@ def _with_policy(
     monitor: Monitor,
 ) -> BoundedValues:
     """The optimal gains with this policy, with errors that also cover its shortfall."""
+    if np.array_equal(policy_rows, optimal.answer.policy_rows):
+        return options.judged(optimal.answer)
     guess = np.zeros(operator.n_states)
-    guess[optimal.problem.states] = optimal.within.relative_values
+    guess[optimal.problem.states] = np.nan_to_num(optimal.within.relative_values)
     chain, aim = operator.restricted(policy_rows), options.tolerance / 4
     own = _optimal_gains(
         chain, Auto(), options.for_subproblem(), monitor.aside(), aim, guess

@@ -98,15 +98,39 @@ def best_in_bias(
         exact = np.zeros(operator.n_states)
         free = with_stay_values(excess, components, potential, exact, options, monitor)
     guess[problem.states] += free.stay_values[0]
-    totals = solve_collapsed(excess, free, Auto(), options, monitor, guess)
+    totals = best_totals(excess, free, answer.errors, options, monitor, guess)
+    return replace(totals, policy_rows=kept_rows[totals.policy_rows])
 
-    # The gain's own error is not in the rewards, and would split ties between long and short ways.
-    width = _TIE_WIDTH * (problem.operator.rounding * np.abs(totals.values) + answer.errors)
-    errors = np.fmin(totals.errors, options.allowed(totals.values)) + width
+
+def best_totals(
+    excess: MatrixOperator,
+    free: ZeroGainComponents,
+    gain_errors: Array,
+    options: Options,
+    monitor: Monitor,
+    guess: Array | None = None,
+) -> BoundedValues:
+    """The best totals of `reward - gain`, with the first of the rows that tie in them."""
+    totals = solve_collapsed(excess, free, Auto(), options, monitor, guess)
+    errors = np.fmin(totals.errors, options.allowed(totals.values))
+    errors += tie_widths(excess, totals.values, gain_errors)
     tidied = prefer_first_without_idling(
-        excess, components, replace(totals, errors=errors, failure=None), options, monitor
+        excess, free.components, replace(totals, errors=errors, failure=None), options, monitor
     )
-    return replace(tidied, policy_rows=kept_rows[tidied.policy_rows], failure=totals.failure)
+    return replace(tidied, failure=totals.failure)
+
+
+def tie_widths(operator: Operator, bias: Array, gain_errors: Array) -> Array:
+    """The gain's error is not in the rewards, and would split ties between long and short ways."""
+    return np.asarray(_TIE_WIDTH * (operator.rounding * np.abs(bias) + gain_errors))
+
+
+def tied_rows(problem: EndComponentProblem, within: GainBounds, options: Options) -> Array:
+    """Whether each row's advantage may be the best, at little risk to the gain."""
+    widths = np.minimum(_TIE_WIDTH * within.errors, options.allowed(within.middle) / 8)
+    is_best = within.advantages >= -(widths[problem.row_labels] + 2 * within.rounding_errors)
+    is_best[within.policy_rows] = True
+    return np.asarray(is_best)
 
 
 def _rows_earning_gain(operator: MatrixOperator, optimal: OptimalGains, options: Options) -> Array:
@@ -114,9 +138,6 @@ def _rows_earning_gain(operator: MatrixOperator, optimal: OptimalGains, options:
     answer, problem, within = optimal.answer, optimal.problem, optimal.within
     lowest_gains = (answer.values - answer.errors)[problem.states]
     is_final = problem.highest(lowest_gains <= within.high[problem.labels])
-    widths = np.minimum(_TIE_WIDTH * within.errors, options.allowed(within.middle) / 8)
-    is_best = within.advantages >= -(widths[problem.row_labels] + 2 * within.rounding_errors)
-    is_best[within.policy_rows] = True
     rows = np.zeros(operator.n_rows, bool)
-    rows[problem.rows] = is_best & is_final[problem.row_labels]
+    rows[problem.rows] = tied_rows(problem, within, options) & is_final[problem.row_labels]
     return rows

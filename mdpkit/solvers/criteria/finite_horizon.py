@@ -11,15 +11,17 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
 from mdpkit.model.horizons import check_schedule_size
-from mdpkit.model.policy import rank_type, ranks_of
+from mdpkit.model.policy import pairs_at, rank_type, ranks_of
 from mdpkit.model.time_varying import action_sets, rows_at, whole_rows
+from mdpkit.solvers.criteria.compiled_induction import compiled_induction, is_worth_compiling
 from mdpkit.solvers.criteria.problem import CriterionResult, Problem
 from mdpkit.solvers.methods.backward_induction import BackwardInduction
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.base import Operator
+from mdpkit.solvers.operators.sparse import FactoredOperator
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.bounded import BoundedValues
 from mdpkit.solvers.proofs.horizon import Stage, bounded_stages
+from mdpkit.solvers.rounding import tie_width
 from mdpkit.solvers.stagnation import check_finite
 
 _UNKNOWN = np.array([np.inf])
@@ -50,6 +52,14 @@ class _Induction:
 
     def run(self, monitor: Monitor, *, by_state: bool) -> CriterionResult:
         """One pass backwards in time, with one error for all states or one for each."""
+        problem, policy = self.problem, self.problem.policy
+        draws_by_time = policy is not None and policy.ranks is None and policy.n_times > 1
+        needs_stages = self.see is not None or problem.varying is not None or draws_by_time
+        if needs_stages or not is_worth_compiling(problem.operator, self.horizon, by_state):
+            return self._by_stages(monitor, by_state)
+        return self._compiled(monitor, by_state)
+
+    def _by_stages(self, monitor: Monitor, by_state: bool) -> CriterionResult:
         varying = self.problem.varying
         offsets = self.problem.operator.offsets if varying is None else varying.state_offsets
         schedule = np.zeros((self.horizon, len(offsets) - 1), rank_type(offsets))
@@ -69,14 +79,38 @@ class _Induction:
             # Nothing is known of the values at time 0 until the last step.
             errors = _UNKNOWN if stage.time else stage.errors
             monitor.count(BackwardInduction.name, stage.values, rows, partial(max_abs, errors))
-            failure = monitor.why_stop() if stage.time else None
-            if failure:
-                failure += f", with {stage.time:,} of the {self.horizon:,} decisions still to plan"
-                self._fill_unplanned(schedule, stage.time)
+            if failure := self._cut_short(monitor, schedule, stage.time):
                 break
         errors = np.where(stage.operator.nonterminal, errors, 0.0)
         answer = BoundedValues(stage.values, errors, rows, failure)
         return CriterionResult(answer, schedule, stage.next_values)
+
+    def _compiled(self, monitor: Monitor, by_state: bool) -> CriterionResult:
+        problem, policy = self.problem, self.problem.policy
+        if policy is not None and policy.ranks is not None and policy.n_times > 1:
+            operator, schedule, widest_tie = problem.operator, policy.ranks.copy(), None
+        else:
+            operator, widest_tie = self._at_all_times, self._widest_tie
+            n_times = self.horizon if policy is None else 1
+            schedule = np.zeros((n_times, operator.n_states), rank_type(operator.offsets))
+        for reached in compiled_induction(
+            operator, self.horizon, problem.horizon_values, schedule, widest_tie, monitor, by_state
+        ):
+            if failure := self._cut_short(monitor, schedule, reached.time):
+                break
+        errors = np.where(operator.nonterminal, np.inf if failure else reached.errors, 0.0)
+        rows = pairs_at(schedule[0], operator.offsets)
+        answer = BoundedValues(reached.values, errors, rows, failure)
+        return CriterionResult(answer, schedule, reached.next_values)
+
+    def _cut_short(self, monitor: Monitor, schedule: Array, time: int) -> str | None:
+        """The failure if the pass must end at this time. The schedule is then completed."""
+        failure = monitor.why_stop() if time else None
+        if not failure:
+            return None
+        if self.problem.policy is None:
+            self._fill_unplanned(schedule, time)
+        return f"{failure}, with {time:,} of the {self.horizon:,} decisions still to plan"
 
     def _fill_unplanned(self, schedule: Array, planned: int) -> None:
         """Repeat the earliest plan before it. Where it is not available, take the first action."""
@@ -92,7 +126,7 @@ class _Induction:
             chosen = np.where(np.isin(wanted, rows), wanted, first_rows)
             schedule[time] = ranks_of(np.where(mdp.terminal, -1, chosen), mdp.state_offsets)
 
-    def _operator_at(self, time: int) -> Operator:
+    def _operator_at(self, time: int) -> FactoredOperator:
         policy = self.problem.policy
         if self.problem.varying is None and (policy is None or policy.n_times == 1):
             return self._at_all_times
@@ -100,14 +134,17 @@ class _Induction:
         return operator if policy is None else operator.induced_by(policy.at_time(time))
 
     @cached_property
-    def _at_all_times(self) -> Operator:
+    def _at_all_times(self) -> FactoredOperator:
         operator, policy = self.problem.operator, self.problem.policy
         return operator if policy is None else operator.induced_by(policy)
 
+    @cached_property
+    def _widest_tie(self) -> float:
+        """Ties may cost only part of the tolerance in all."""
+        return float(self.options.allowed(np.zeros(()))) / (8 * self.horizon)
+
     def _first_tied(self, stage: Stage) -> Array:
-        """Ties are as wide as the rounding, but may cost only part of the tolerance in all."""
+        """The first rows that are within the rounding of the best."""
         check_finite(stage.size)
-        width = np.minimum(
-            2 * stage.errors, self.options.allowed(stage.values) / (8 * self.horizon)
-        )
+        width = tie_width(stage.errors, stage.values, stage.operator.rounding, self._widest_tie)
         return stage.operator.first_at_least(stage.q, stage.values - width)

@@ -10,7 +10,7 @@ from mdpkit.base.arrays import Array, freeze, max_abs
 from mdpkit.solvers.methods.auto import Auto
 from mdpkit.solvers.methods.base import GaveUp, Method, checked_proposals
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.base import Backup
+from mdpkit.solvers.operators.base import Backup, Operator
 from mdpkit.solvers.operators.components import EndComponentProblem
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.bounded import pinned
@@ -39,6 +39,12 @@ def to_within(tolerance: float) -> Goal:
     return lambda low, high: bool((high - low <= tolerance * np.maximum(1, np.abs(low))).all())
 
 
+def hides_rewards(operator: Operator, relative_values: Array) -> bool:
+    """Whether these values are so large that their rounding blurs the rewards."""
+    noise = operator.rounding * max_abs(relative_values)
+    return not noise <= _POOR_BIAS * max_abs(operator.rewards)
+
+
 def best_gains(
     problem: EndComponentProblem,
     method: Method,
@@ -54,7 +60,7 @@ def best_gains(
     The method goes on to what is `wanted` while it makes progress. Dearer proofs follow only if it
     falls short of what is `needed`. The `guess` is of the relative values.
     """
-    bounds = _searched(problem, method, options, monitor, wanted or needed, guess)
+    bounds = searched_gains(problem, method, options, monitor, wanted or needed, guess)
     if bounds.failure or needed(bounds.low, bounds.high):
         return bounds
     monitor.decide("refinement", "corrections by auto, since the last gains fell short of a proof")
@@ -68,7 +74,26 @@ def best_gains(
     return refined
 
 
-def _searched(
+def tightened_in_decimals(
+    problem: EndComponentProblem, bounds: GainBounds, tolerance: float, monitor: Monitor
+) -> GainBounds:
+    """The last resort for bounds that are further apart than the tolerance.
+
+    If it is needed, the result has relative values that are NaN.
+    """
+    if bounds.failure or to_within(tolerance)(bounds.low, bounds.high):
+        return bounds
+    from mdpkit.solvers.precise.answers import precise_gains
+
+    found = precise_gains(problem, bounds.policy_rows, to_within(tolerance / 100), monitor)
+    if found is None or not (found[1] - found[0]).max() < (bounds.high - bounds.low).max():
+        return bounds
+    low, high, policy_rows = found
+    unknown = np.full(len(policy_rows), np.nan)
+    return replace(bounds, low=low, high=high, policy_rows=policy_rows, relative_values=unknown)
+
+
+def searched_gains(
     problem: EndComponentProblem,
     method: Method,
     options: Options,
@@ -83,7 +108,8 @@ def _searched(
         if goal(bounds.low, bounds.high):
             return bounds
     best_values = operator.terminal_values if guess is None else freeze(guess.view())
-    narrowest, failure, reward_size = np.inf, None, max_abs(operator.rewards)
+    narrowest, failure = np.inf, None
+    options = replace(options, is_start_close=guess is not None)
     try:
         proposals = method.propose_relative(problem, best_values, options, monitor)
         for proposal in checked_proposals(proposals, method, operator):
@@ -109,8 +135,8 @@ def _searched(
                 best_values = backup.values
             stagnation.see(Backup(backup.values, backup.new_values - gains, backup.greedy_rows))
             failure = stagnation.why_stop(monitor, name)
-            has_good_bias = is_among_best and noise <= _POOR_BIAS * reward_size
-            if failure or (stagnation.has_stalled and has_good_bias):
+            has_stalled = stagnation.has_stalled and is_among_best
+            if failure or (has_stalled and not hides_rewards(operator, backup.values)):
                 break
     except GaveUp as reason:
         failure = str(reason)
@@ -130,7 +156,9 @@ def _refined(
 
     def one_side(outer: EndComponentProblem, known: GainBounds, side: int, left: int) -> GainBounds:
         inner = remainder(outer, known, side)
-        rest = _searched(inner, Auto(), options.for_subproblem(), monitor, goal=lambda *_: False)
+        rest = searched_gains(
+            inner, Auto(), options.for_subproblem(), monitor, goal=lambda *_: False
+        )
         if left > 1:
             rest = one_side(inner, rest, side, left - 1)
         return with_remainder(known, rest)

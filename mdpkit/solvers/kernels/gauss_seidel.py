@@ -6,17 +6,19 @@ A state's *position* is its place in that order. Reading memory in order is what
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix
-from mdpkit.base.jit import csr_arrays, kernel, readonly_view
+from mdpkit.base.jit import csr_arrays, inlined, kernel, readonly_view
 from mdpkit.base.tuning import Tuning
 from mdpkit.solvers.kernels.numpy_backend import Kernels
 
 _STATES_SORTED_TOGETHER = 2**17
 _SHORTEST_STRIP = 512
+_NO_GAINS = np.zeros(0)
+_NEGLIGIBLE_FLOW = 1e-40
 
 
 class _Window(NamedTuple):
@@ -29,6 +31,8 @@ class _Window(NamedTuple):
     weights: Array
     """The discounted probabilities, with each row's self-loop divided out."""
     rewards: Array
+    durations: Array
+    """For relative values, the expected steps until each row leaves its state. Otherwise empty."""
 
 
 class _PolicyRows(NamedTuple):
@@ -40,6 +44,7 @@ class _PolicyRows(NamedTuple):
     rewards: Array
     later_weights: Array
     """Each row's weight on the positions after its own, whose values are still the old ones."""
+    durations: Array
 
 
 class GaussSeidelSweeper:
@@ -47,7 +52,8 @@ class GaussSeidelSweeper:
 
     A row with the self-loop probability `p` is solved for its own value, which turns
     `V = r + g p V + rest` into `V = (r + rest) / (1 - g p)`. Sweeps cover the positions in focus,
-    which at first are all.
+    which at first are all. If the values are to be relative, `gains` has an estimate for each
+    position, which is taken off the reward of every step.
     """
 
     def __init__(
@@ -59,9 +65,12 @@ class GaussSeidelSweeper:
         order: Array,
         kernels: Kernels,
         tuning: Tuning,
+        *,
+        is_relative: bool = False,
     ) -> None:
         self.order = order.astype(matrix.indices.dtype, copy=False)
         self.values = np.zeros(len(order))
+        self.gains = np.zeros(len(order)) if is_relative else _NO_GAINS
         self._kernels, self._tuning = kernels, tuning
         self._farthest_ahead = 0
         positions = np.empty_like(self.order)
@@ -105,12 +114,13 @@ class GaussSeidelSweeper:
     def guess(self) -> None:
         """Start afresh, taking each state that comes later to be worth the same as this one."""
         for window in self._windows():
-            _guess(*window, self.values)
+            _guess(*window, self.gains, self.values)
 
     def improve(self) -> float:
         """One sweep with every row, which also chooses the policy. Returns the largest change."""
         results = [
-            _improve(*window, self.values, self._start, *self._policy) for window in self._windows()
+            _improve(*window, self.gains, self.values, self._start, *self._policy)
+            for window in self._windows()
         ]
         self._farthest_ahead = max(ahead for _, ahead in results)
         return max(change for change, _ in results)
@@ -124,7 +134,21 @@ class GaussSeidelSweeper:
         if "_policy" not in self.__dict__:
             self.improve()
         strip = max(self._farthest_ahead, _SHORTEST_STRIP)
-        return _follow(*self._policy, over_relaxation, sweeps, strip, self._start, self.values)
+        return _follow(*self._policy[:-1], over_relaxation, sweeps, strip, self._start, self.values)
+
+    def push(self, flows: Array) -> Array:
+        """Move `flows` along the policy in place, by the transpose of a sweep of all positions.
+
+        Returns the time that they spend at each position on the way.
+        """
+        policy, times = self._policy, np.empty(len(flows))
+        _push(policy.indptr, policy.indices, policy.weights, policy.durations, flows, times)
+        return times
+
+    def raise_gains(self, change: Array) -> None:
+        """Add to each position's gain."""
+        self.gains += change
+        self._policy.rewards[:] -= change * self._policy.durations
 
     @cached_property
     def _policy(self) -> _PolicyRows:
@@ -137,6 +161,7 @@ class GaussSeidelSweeper:
             weights=np.empty(room),
             rewards=np.empty(size),
             later_weights=np.empty(size, np.float32),
+            durations=np.empty(len(self.gains)),
         )
 
     @cached_property
@@ -161,6 +186,7 @@ class GaussSeidelSweeper:
             indices=np.empty(n_entries, offsets.dtype),
             weights=np.empty(n_entries),
             rewards=np.empty(n_rows),
+            durations=np.empty(n_rows if len(self.gains) else 0),
         )
         window.indptr[-1] = n_entries
         # Sorting each block of states keeps both the reads and the writes close together.
@@ -210,6 +236,7 @@ def _reorder(
     new_indices: Array,
     weights: Array,
     new_rewards: Array,
+    durations: Array,
 ) -> None:
     """Copy the rows of `states[start:stop]` into a window."""
     one = np.uint64(1)
@@ -227,15 +254,24 @@ def _reorder(
                 has_self_loop |= indices[entry] == state
                 at += one
             new_indptr[new_row], new_rewards[new_row] = first, rewards[row]
-            if has_self_loop:
-                outflow += 1 - discount
-                if outflow:
-                    new_rewards[new_row] /= outflow
-                    for entry in range(first, at):
-                        weights[entry] /= outflow
-                else:  # It never leaves, which at discount 1 loses without limit.
-                    new_rewards[new_row] = -np.inf
+            outflow += 1 - discount
+            if has_self_loop and outflow:
+                new_rewards[new_row] /= outflow
+                for entry in range(first, at):
+                    weights[entry] /= outflow
+            elif has_self_loop and len(durations):  # It never leaves, so it is left as it is.
+                weights[first] = 1.0
+            elif has_self_loop:  # It never leaves, which at discount 1 loses without limit.
+                new_rewards[new_row] = -np.inf
+            if len(durations):
+                durations[new_row] = 1 / outflow if has_self_loop and outflow else 1.0
             new_row += one
+
+
+@inlined
+def _net_reward(rewards: Array, durations: Array, row: Any, gains: Array, position: Any) -> Any:
+    """A row's reward, less its position's gain for as long as the row takes, if there are gains."""
+    return rewards[row] - gains[position] * durations[row] if len(gains) else rewards[row]
 
 
 @kernel
@@ -246,6 +282,8 @@ def _guess(
     indices: Array,
     weights: Array,
     rewards: Array,
+    durations: Array,
+    gains: Array,
     values: Array,
 ) -> None:
     one = np.uint64(1)
@@ -253,7 +291,7 @@ def _guess(
         position = np.uint64(start) + own
         best = -np.inf
         for row in range(offsets[own], offsets[own + one]):
-            total, weight_known = rewards[row], 1.0
+            total, weight_known = _net_reward(rewards, durations, row, gains, position), 1.0
             for entry in range(indptr[row], indptr[row + one]):
                 if indices[entry] < position:
                     total += weights[entry] * values[indices[entry]]
@@ -273,6 +311,8 @@ def _improve(
     indices: Array,
     weights: Array,
     rewards: Array,
+    durations: Array,
+    gains: Array,
     values: Array,
     focus: int,
     policy_indptr: Array,
@@ -280,6 +320,7 @@ def _improve(
     policy_weights: Array,
     policy_rewards: Array,
     later_weights: Array,
+    policy_durations: Array,
 ) -> tuple[float, int]:
     """Returns the largest change, and how many positions ahead a chosen row can lead."""
     one = np.uint64(1)
@@ -289,7 +330,7 @@ def _improve(
         position = np.uint64(start) + own
         best, best_row = -np.inf, np.uint64(0)
         for row in range(offsets[own], offsets[own + one]):
-            total = rewards[row]
+            total = _net_reward(rewards, durations, row, gains, position)
             for entry in range(indptr[row], indptr[row + one]):
                 total += weights[entry] * values[indices[entry]]
             if total > best:
@@ -300,7 +341,10 @@ def _improve(
         later = 0.0
         if best > -np.inf:
             change = max(change, abs(best - values[position]))
-            values[position], policy_rewards[place] = best, rewards[best_row]
+            values[position] = best
+            policy_rewards[place] = _net_reward(rewards, durations, best_row, gains, position)
+            if len(gains):
+                policy_durations[place] = durations[best_row]
             for entry in range(indptr[best_row], indptr[best_row + one]):
                 policy_indices[at], policy_weights[at] = indices[entry], weights[entry]
                 later += weights[entry] if indices[entry] > position else 0.0
@@ -343,3 +387,15 @@ def _follow(
             if sweep == sweeps - 1:
                 last_change = max(last_change, change)
     return last_change
+
+
+@kernel
+def _push(
+    indptr: Array, indices: Array, weights: Array, durations: Array, flows: Array, times: Array
+) -> None:
+    for position in range(len(flows) - 1, -1, -1):
+        flow, flows[position] = flows[position], 0.0
+        times[position] = flow * durations[position]
+        if flow > _NEGLIGIBLE_FLOW:
+            for entry in range(indptr[position], indptr[position + 1]):
+                flows[indices[entry]] += flow * weights[entry]

@@ -32,8 +32,10 @@ class CompiledKernels(Kernels):
     def for_observers(self) -> Kernels:
         return self
 
-    def run(self, kernel: Callable[..., None], size: int, entries: int, *arguments: Any) -> None:
-        self._workers.run(kernel, size, entries, *arguments)
+    def run(
+        self, kernel: Callable[..., Any], size: int, entries: int, *arguments: Any
+    ) -> list[Any]:
+        return self._workers.run(kernel, size, entries, *arguments)
 
     def affine(
         self,

@@ -38,9 +38,11 @@ class Kernels:
         """Kernels whose use does not add to `work`, so that watching a solve cannot change it."""
         return Kernels()
 
-    def run(self, kernel: Callable[..., None], size: int, entries: int, *arguments: Any) -> None:
+    def run(
+        self, kernel: Callable[..., Any], size: int, entries: int, *arguments: Any
+    ) -> list[Any]:
         """Call `kernel(start, stop, *arguments)` to cover `range(size)`, with `entries` of work."""
-        kernel(0, size, *arguments)
+        return [kernel(0, size, *arguments)]
 
     def affine(
         self,

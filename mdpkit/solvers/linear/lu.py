@@ -16,6 +16,10 @@ _SMALL_COMPONENT = 16
 """If no strongly connected component is larger, the matrix is as good as triangular."""
 _BAND_PER_ENTRY = 8
 """A band may take this many times the memory of the matrix."""
+_HUB = 50
+"""A state with more neighbours than this makes the minimum degree ordering slow to find."""
+_SMALL_SUPERNODES = {"relax": 1, "panel_size": 4}
+"""SuperLU's defaults pad the factors with zeros, which costs more than its dense blocks gain."""
 
 Factors = Callable[[Array, bool], Array]
 """Solves for a right-hand side: with the matrix, or if the flag is true, with its transpose."""
@@ -61,7 +65,10 @@ def _sparse_lu(system: Matrix) -> Factors:
 
     components = strong_components(system.indices, system.indptr)
     if np.bincount(components).max() > _SMALL_COMPONENT:
-        factors = splu(system.tocsc(), diag_pivot_thresh=0.0)
+        has_hub = (np.diff(system.indptr) + np.diff(system.tocsc().indptr)).max() > _HUB
+        ordering = "COLAMD" if has_hub else "MMD_AT_PLUS_A"
+        options = {"SymmetricMode": not has_hub}
+        factors = splu(system.tocsc(), ordering, 0.0, options=options, **_SMALL_SUPERNODES)
         return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
     # In this order the system is almost triangular, which SuperLU's own ordering would spoil.
     order = np.argsort(-components, kind="stable")

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.base.arrays import EPSILON, Array, max_abs, offsets_of, owners_of
+from mdpkit.base.arrays import EPSILON, Array, Matrix, max_abs, offsets_of, owners_of
 from mdpkit.base.digraph import depths
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.solvers.linear.accurate import Solver, accurate_solver
@@ -18,6 +18,14 @@ _MOST_VISITS_PER_CYCLE = 1000
 _BIAS_ACCURACY = 1e-6
 
 
+def spread(matrix: Matrix, weights: Array) -> Array:
+    """Where weights on the states have got to after a few steps, with the same sum."""
+    backwards = matrix.T
+    for _ in range(_PROBING_STEPS):
+        weights = (weights + backwards @ weights) / 2
+    return weights
+
+
 class MarkovChain:
     """The chain that a policy induces, analysed by renewal.
 
@@ -26,12 +34,14 @@ class MarkovChain:
     states made terminal, all of this comes from one linear system that is not singular.
     """
 
-    def __init__(self, operator: Operator, policy_rows: Array) -> None:
+    def __init__(self, operator: Operator, policy_rows: Array, values: Array | None = None) -> None:
+        """Relative `values` are a hint, since a good policy keeps to where they are highest."""
         self.matrix = operator.policy_operator(policy_rows).matrix
         self.classes = Graph.of_chain(self.matrix, operator.tuning).end_components()
         weights = self.classes.members.astype(float)
-        for _ in range(_PROBING_STEPS):
-            weights += self.matrix.T @ weights
+        if values is not None and self.classes.count:
+            weights[self._heaviest_states(values)] = len(weights)
+        weights = spread(self.matrix, weights)
         # Cycles through a state that is rarely visited are long, and lose digits.
         for _ in range(_ATTEMPTS):
             self.reference_states = self._heaviest_states(weights)
@@ -139,3 +149,20 @@ class MarkovChain:
         phases = first_phases[own] + levels[members] % periods[own]
         means = np.bincount(phases, (self.stationary * by_state)[members] * periods[own])
         return np.maximum.reduceat(means, first_phases[:-1])
+
+
+class LastChain:
+    """Keeps the last chain, whose factors serve any other rewards on the same transitions."""
+
+    def __init__(self) -> None:
+        self.chain: MarkovChain | None = None
+
+    def of(self, operator: Operator, policy_rows: Array, values: Array | None) -> MarkovChain:
+        """As `MarkovChain`, but the last one again if the policy has the same matrix."""
+        if self.chain is not None:
+            old, new = self.chain.matrix, operator.policy_operator(policy_rows).matrix
+            if old.shape == new.shape and not (old != new).nnz:
+                return self.chain
+        self.chain = None  # This frees its factors first.
+        self.chain = MarkovChain(operator, policy_rows, values)
+        return self.chain

@@ -18,6 +18,7 @@ from mdpkit.solvers.operators.components import EndComponentProblem
 from mdpkit.solvers.options import Options
 
 if TYPE_CHECKING:
+    from mdpkit.solvers.methods.average_phases import Learnt
     from mdpkit.solvers.methods.sweep_order import SweepOrder
 
 
@@ -31,6 +32,8 @@ class Auto(Method):
 
     order: SweepOrder | None = field(default=None, repr=False, kw_only=True)
     """In a `follow_up`, the Gauss-Seidel order that these transitions turned out to need."""
+    learnt: Learnt | None = field(default=None, repr=False, kw_only=True)
+    """Under `average`, where the runs on one set of states leave what the next can use."""
 
     def propose(
         self, operator: Operator, start: Array, options: Options, monitor: Monitor
@@ -48,12 +51,12 @@ class Auto(Method):
     def propose_relative(
         self, problem: EndComponentProblem, start: Array, options: Options, monitor: Monitor
     ) -> Iterator[Proposal]:
-        from mdpkit.solvers.methods.average_phases import AveragePhases
+        from mdpkit.solvers.methods.average_phases import AveragePhases, Learnt
 
-        phases = AveragePhases(problem, options, monitor, discounted_method=self)
-        if not _is_small(problem.operator, monitor):
-            start = yield from phases.sweeps(start)
-        yield from phases.policy_iteration(start)
+        phases = AveragePhases(problem, options, monitor, self.learnt or Learnt())
+        if _is_small(problem.operator, monitor):
+            return phases.policy_iteration(start)
+        return phases.propose(start)
 
 
 def _is_small(operator: Operator, monitor: Monitor) -> bool:

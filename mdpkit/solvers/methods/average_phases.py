@@ -1,24 +1,40 @@
-"""What `auto` does for the long-run average: sweeps while they are quick, then policy iteration."""
+"""What `auto` does for the long-run average of a large model. Its phases are those of `phases`."""
 
-import itertools
 import math
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
-from mdpkit.base.arrays import Array, max_abs
+import numpy as np
+
+from mdpkit.base.arrays import Array
 from mdpkit.solvers.linear.lu import factorisation_sweeps
-from mdpkit.solvers.methods.base import Method, Proposal
+from mdpkit.solvers.linear.markov_chain import LastChain
+from mdpkit.solvers.methods.adaptive_sweeps import RateOfConvergence
+from mdpkit.solvers.methods.base import Proposal
+from mdpkit.solvers.methods.gauss_seidel import GaussSeidel
 from mdpkit.solvers.methods.modified_policy_iteration import ModifiedPolicyIteration
-from mdpkit.solvers.methods.policy_iteration import SLIGHT_DISCOUNT, PolicyIteration
-from mdpkit.solvers.methods.search import search_until
+from mdpkit.solvers.methods.phases import Phase, can_reorder, cost_of_reordering, has_narrow_band
+from mdpkit.solvers.methods.policy_iteration import PolicyIteration
+from mdpkit.solvers.methods.relative_gauss_seidel import RelativeRounds, order_within
+from mdpkit.solvers.methods.sweep_order import SweepOrder
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Backup
 from mdpkit.solvers.operators.components import EndComponentProblem
-from mdpkit.solvers.options import SHARE, Options
-from mdpkit.solvers.proofs.residual import ResidualBounds
+from mdpkit.solvers.options import Options
 
-_ROUGH_TOLERANCE = 1e-6
-_SWEEPS = ModifiedPolicyIteration()
+_SWEEPS = ModifiedPolicyIteration(sweeps=10)
+_SOLVES_PER_POLICY = 3
+"""A policy's bias takes this many linear solves, which one factorisation serves."""
+_NEAR_ROUNDING = 4
+"""A residual of up to this many times the rounding of a backup may be only noise."""
+
+
+@dataclass
+class Learnt:
+    """What one run has found out about the transitions, for the next on the same states."""
+
+    order: SweepOrder | None = None
+    chains: LastChain = field(default_factory=LastChain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,75 +44,87 @@ class AveragePhases:
     problem: EndComponentProblem
     options: Options
     monitor: Monitor
-    discounted_method: Method
-    """What finds a start for policy iteration, by solving at a slight discount."""
+    learnt: Learnt
 
-    def sweeps(self, start: Array) -> Generator[Proposal, None, Array]:
-        """Sweep while that seems cheaper than policy iteration, and return a start for it."""
+    def propose(self, start: Array) -> Iterator[Proposal]:
+        """The proposals of one phase after another, but for those that were found to be slow."""
+        operator, learnt = self.problem.operator, self.learnt
+        values: Array | None = start
+        if learnt.chains.chain is None:
+            if learnt.order is None:
+                values = start = yield from self._modified_policy_iteration(start)
+            if can_reorder(operator) and not has_narrow_band(operator):
+                values = yield from self._gauss_seidel(start)
+        if values is not None:
+            self.monitor.decide("policy-iteration", "policy iteration, since mixing is slow")
+            yield from self.policy_iteration(values)
+
+    def policy_iteration(self, start: Array) -> Iterator[Proposal]:
+        """Each policy with its bias, from the one that is greedy for `start`."""
+        return PolicyIteration().biased_policies(self.problem, start, self.learnt.chains)
+
+    def _modified_policy_iteration(self, start: Array) -> Phase:
+        """Sweep while that seems cheaper than the next phase."""
         self.monitor.decide(
             "modified-policy-iteration",
             "modified policy iteration on relative values, "
             "while the span of the residual falls quickly",
         )
-        operator, tuning = self.problem.operator, self.problem.operator.tuning
-        spans: list[float] = []
+        operator, rate, spent = self.problem.operator, RateOfConvergence(), 0
         policy_cost = None
         for proposal in _SWEEPS.propose_relative(self.problem, start, self.options, self.monitor):
             yield proposal
             backup = proposal.backup_by(operator)
-            spans.append(self.problem.widest_span(backup.residual))
-            rounds = self._rounds_needed(spans)
-            if rounds is None:
-                continue
-            if policy_cost is None:
-                policy = operator.policy_operator(backup.greedy_rows)
-                policy_cost = min(factorisation_sweeps(policy), tuning.krylov_sweeps)
-            if rounds * _SWEEPS.sweeps > tuning.gain_policies_expected * policy_cost:
-                break
-        reason = f"policy iteration, since {len(spans)} rounds of sweeps show slow mixing"
-        self.monitor.decide("policy-iteration", reason)
-        if operator.has_choices and policy_cost and policy_cost > tuning.sparse_lu_sweeps:
-            return self._discounted_start(backup.values)
+            rate.mark(spent, self.problem.widest_span(backup.residual))
+            left = max(rate.sweeps_needed(10.0**operator.tuning.gain_digits), spent)
+            if spent > _SWEEPS.sweeps + 1 and left > cost_of_reordering(operator):
+                if can_reorder(operator):
+                    break
+                if policy_cost is None:
+                    policy_cost = self._cost_of_a_policy(backup)
+                if left > self._n_policies * policy_cost:
+                    break
+            spent += _SWEEPS.sweeps + 1
         return backup.values
 
-    def _rounds_needed(self, spans: list[float]) -> float | None:
-        """A prediction from each round's span, or None while it falls tenfold in a trial."""
-        tuning = self.problem.operator.tuning
-        if len(spans) <= tuning.gain_trial_rounds:
-            return None
-        earlier, latest = spans[-1 - tuning.gain_trial_rounds], spans[-1]
-        if latest < earlier / 10:
-            return None
-        if not 0 < latest < earlier:
-            return math.inf
-        trials = tuning.gain_digits / math.log10(earlier / latest)
-        return max(trials * tuning.gain_trial_rounds, len(spans))
-
-    def _discounted_start(self, otherwise: Array) -> Array:
-        """Gauss-Seidel sweeps work at a discount, and so spare most of the factorisations."""
-        discounted = replace(self.problem.operator, discount=SLIGHT_DISCOUNT)
-        bounds = ResidualBounds(discounted)
-
-        def is_done(backup: Backup) -> bool:
-            return bounds.shortfall(backup, SHARE * _ROUGH_TOLERANCE) <= 1
-
-        options, monitor = Options(_ROUGH_TOLERANCE), self.monitor.aside()
-        last = search_until(is_done, discounted, self.discounted_method, options, monitor)
-        return otherwise if last is None else self.problem.levelled(last.values)
-
-    def policy_iteration(self, start: Array) -> Iterator[Proposal]:
-        """Policy iteration, and sweeps again if rounding ends that far from the solution."""
+    def _gauss_seidel(self, start: Array) -> Generator[Proposal, None, Array | None]:
+        """Rounds of sweeps. Returns a start for policy iteration, or None if rounding ends them."""
+        self.monitor.decide(
+            "gauss-seidel",
+            "Gauss-Seidel sweeps backwards from the rewards, since values must travel far",
+        )
         problem, operator = self.problem, self.problem.operator
-        span = math.inf
-        for proposal in PolicyIteration().propose_relative(
-            problem, start, self.options, self.monitor
-        ):
-            yield proposal
-            span = problem.widest_span(proposal.backup_by(operator).residual)
-        if operator.has_choices and span > _ROUGH_TOLERANCE * max_abs(operator.rewards):
-            self.monitor.decide(
-                "modified-policy-iteration",
-                "sweeps again, since policy iteration has come to an end without a proof",
-            )
-            sweeps = _SWEEPS.propose_relative(problem, start, self.options, self.monitor)
-            yield from itertools.islice(sweeps, operator.tuning.gain_last_rounds)
+        self.learnt.order = self.learnt.order or order_within(problem, start)
+        rounds = RelativeRounds(problem, self.learnt.order)
+        rate, last_rows, policy_cost = RateOfConvergence(), None, None
+        for values, spent in rounds.run(start, is_close=self.options.is_start_close):
+            backup = operator.backup(values)
+            if not backup.size < math.inf:
+                break
+            yield Proposal.after(backup, GaussSeidel.name)
+            span = problem.widest_span(backup.residual)
+            noise = _NEAR_ROUNDING * operator.rounding * backup.size
+            if span <= noise:
+                return None
+            rate.mark(spent, span)
+            if spent > operator.tuning.gauss_seidel_trial:
+                policy_cost = policy_cost or self._cost_of_a_policy(backup)
+                # If the policy has settled, it is the only one that need be factorised.
+                is_settled = last_rows is not None and np.array_equal(last_rows, backup.greedy_rows)
+                budget = policy_cost * (1 if is_settled else self._n_policies)
+                if min(spent, rate.sweeps_needed(span / noise)) > budget or spent > 10 * budget:
+                    return values
+            last_rows = backup.greedy_rows
+        return start
+
+    @property
+    def _n_policies(self) -> int:
+        operator = self.problem.operator
+        return operator.tuning.gain_policies_expected if operator.has_choices else 1
+
+    def _cost_of_a_policy(self, backup: Backup) -> float:
+        """In sweeps, by an LU or else by BiCGSTAB."""
+        operator = self.problem.operator
+        cost = factorisation_sweeps(operator.policy_operator(backup.greedy_rows))
+        krylov = operator.tuning.krylov_sweeps
+        return cost if cost <= krylov else _SOLVES_PER_POLICY * krylov

@@ -35,9 +35,16 @@ class Round(NamedTuple):
 class GaussSeidelRounds:
     """One problem, copied in sweeping order, and the values that its sweeps have come to."""
 
-    def __init__(self, operator: MatrixOperator, order: SweepOrder, over_relaxation: float) -> None:
+    def __init__(
+        self,
+        operator: MatrixOperator,
+        order: SweepOrder,
+        over_relaxation: float,
+        *,
+        is_relative: bool = False,
+    ) -> None:
         self._operator, self._order, self._over_relaxation = operator, order, over_relaxation
-        self.sweeper = sweeper_for(operator, order)
+        self.sweeper = sweeper_for(operator, order, is_relative=is_relative)
 
     def begin(self, start: Array, options: Options, monitor: Monitor) -> bool:
         """Give the sweeper its first values. Returns whether those may be the solution already.
@@ -125,7 +132,9 @@ class GaussSeidelRounds:
                 burst = max(burst - 1, _SHORTEST_BURST)
 
 
-def sweeper_for(operator: MatrixOperator, order: SweepOrder) -> GaussSeidelSweeper:
+def sweeper_for(
+    operator: MatrixOperator, order: SweepOrder, *, is_relative: bool = False
+) -> GaussSeidelSweeper:
     """A copy of the problem in this order, whose values are all 0."""
     return GaussSeidelSweeper(
         operator.offsets,
@@ -135,4 +144,5 @@ def sweeper_for(operator: MatrixOperator, order: SweepOrder) -> GaussSeidelSweep
         order.states,
         operator.kernels,
         operator.tuning,
+        is_relative=is_relative,
     )

@@ -31,8 +31,32 @@ from mdpkit.solvers.operators.sparse import MatrixOperator, as_matrix
 from mdpkit.solvers.options import SHARE, Options
 from mdpkit.solvers.proofs.residual import ResidualBounds
 
+_PATIENCE = 8
+"""Gauss-Seidel sweeps end once they have cost this many times what policy iteration would."""
+
 Phase = Generator[Proposal, None, Array]
 """Proposes values, and returns the last ones when it is time to move on."""
+
+
+def has_narrow_band(operator: Operator) -> bool:
+    """Whether every policy's matrix factorises cheaply."""
+    return isinstance(operator, MatrixOperator) and is_banded(
+        operator.offsets, operator.matrix, operator.nonterminal, operator.tuning
+    )
+
+
+def can_reorder(operator: Operator) -> bool:
+    """Gauss-Seidel sweeps need numba, which a small model imports only if it proves hard."""
+    if not isinstance(operator, MatrixOperator):
+        return False
+    kernels = operator.kernels
+    return kernels.is_compiled or (kernels.work > operator.tuning.work_worth_numba and has_numba())
+
+
+def cost_of_reordering(operator: Operator) -> int:
+    """The plain sweeps from which it pays to copy a model into Gauss-Seidel order."""
+    sweeps_in_a_backup = max(2, operator.n_rows // operator.n_states)
+    return operator.tuning.reordering_backups * sweeps_in_a_backup
 
 
 class Phases:
@@ -52,36 +76,23 @@ class Phases:
         # At discount 1, sweeps from zero have no rate to measure until they have crossed the graph.
         is_warm = self._options.is_start_close or self._operator.discount < 1
         values = (yield from self._modified_policy_iteration(start)) if is_warm else start
-        if self._is_banded():
+        if has_narrow_band(self._operator):
             self._monitor.decide(
                 "policy-iteration",
                 "policy iteration, since the matrix is a narrow band and so factorises cheaply",
             )
             yield from self._policy_iteration(values)
             return
-        if not self._can_reorder():
+        if not can_reorder(self._operator):
             self._monitor.decide("policy-iteration", "policy iteration, since sweeps would be slow")
             for proposal in self._policy_iteration(values):
                 yield proposal
-                if self._can_reorder():
+                if can_reorder(self._operator):
                     break
             else:
                 return
         values = yield from self._gauss_seidel(values)
         yield from self._policy_iteration(values)
-
-    def _is_banded(self) -> bool:
-        operator = self._operator
-        return isinstance(operator, MatrixOperator) and is_banded(
-            operator.offsets, operator.matrix, operator.nonterminal, self._tuning
-        )
-
-    def _can_reorder(self) -> bool:
-        """Gauss-Seidel sweeps need numba, which a small model imports only if it proves hard."""
-        kernels = self._operator.kernels
-        if not self._has_matrix:
-            return False
-        return kernels.is_compiled or (kernels.work > self._tuning.work_worth_numba and has_numba())
 
     def _shortfall(self, backup: Backup) -> float:
         return self._bounds.shortfall(backup, SHARE * self._options.tolerance)
@@ -116,8 +127,7 @@ class Phases:
         """In sweeps: that of reordering the states, or without a matrix, of policy iteration."""
         if not self._has_matrix:
             return self._n_policies * self._tuning.krylov_sweeps
-        sweeps_in_a_backup = max(2, self._operator.n_rows // self._operator.n_states)
-        return self._tuning.reordering_backups * sweeps_in_a_backup
+        return cost_of_reordering(self._operator)
 
     def _gauss_seidel(self, start: Array) -> Phase:
         """Rounds of sweeps, with a backup only when they may be done, or have run for long."""
@@ -144,6 +154,7 @@ class Phases:
                 next_check = spent + max(self._tuning.sweeps_between_checks, spent // 2)
                 goal = change / max(2.0, shortfall)
                 left = min(2 * spent, rate.sweeps_needed(change / goal if goal else math.inf))
+                left = max(left, spent / _PATIENCE)  # It may have seemed nearly done for long.
                 if self._may_lose_to_policy_iteration(spent, left):
                     if policy_iteration_cost is None:
                         sweeper.release()

@@ -19,10 +19,13 @@ from mdpkit.solvers.operators.components import EndComponentProblem
 from mdpkit.solvers.options import Options
 
 if TYPE_CHECKING:
-    from mdpkit.solvers.linear.markov_chain import MarkovChain
+    from mdpkit.solvers.linear.markov_chain import LastChain, MarkovChain
 
 SLIGHT_DISCOUNT = 1 - 1e-6
 """A discount whose optimal policy is nearly always one with the best gain."""
+
+_MOST_SETBACKS = 8
+"""After this many policies that are no better than the last, rounding is taken to choose them."""
 
 LookAhead = Callable[[Array, int], Array | None]
 """From a policy's values and the count of policies so far, better values to improve it by."""
@@ -54,7 +57,8 @@ class PolicyIteration(Method):
             look_ahead: What gives better values to improve each policy by, if anything.
         """
         values, rows, seen = start, operator.backup(start).greedy_rows, set[int]()
-        while _is_new(rows, seen):
+        last_values, setbacks = None, 0
+        while _is_new(rows, seen) and setbacks < _MOST_SETBACKS:
             policy = make_proper(operator, rows)
             rows = policy.policy_rows
             system = PolicySystem(policy, always_factorise=self.always_factorise)
@@ -62,6 +66,8 @@ class PolicyIteration(Method):
             del system  # Its factors are the largest thing in memory, and a proof may come next.
             backup = operator.backup(values)
             yield Proposal(values, rows, backup, self.name)
+            setbacks += last_values is not None and _is_setback(last_values, values)
+            last_values = values
             ahead = None if look_ahead is None else look_ahead(values, len(seen))
             if ahead is not None:
                 values, backup = ahead, operator.backup(ahead)
@@ -73,13 +79,24 @@ class PolicyIteration(Method):
     def propose_relative(
         self, problem: EndComponentProblem, start: Array, options: Options, monitor: Monitor
     ) -> Iterator[Proposal]:
-        # Each policy is proposed with its bias.
-        from mdpkit.solvers.linear.markov_chain import MarkovChain
+        from mdpkit.solvers.linear.markov_chain import LastChain
 
-        operator, seen = problem.operator, set[int]()
+        return self.biased_policies(problem, start, LastChain())
+
+    def biased_policies(
+        self, problem: EndComponentProblem, start: Array, chains: LastChain
+    ) -> Iterator[Proposal]:
+        """Each policy with its bias.
+
+        Args:
+            problem: The end components.
+            start: Relative values for which the first policy is greedy.
+            chains: What analyses each policy, and may have done so already.
+        """
+        operator, seen, bias = problem.operator, set[int](), start
         rows, may_discount = operator.backup(start).greedy_rows, operator.has_choices
         while _is_new(rows, seen):
-            chain = MarkovChain(operator, rows)
+            chain = chains.of(operator, rows, bias)
             if chain.is_slow and may_discount:
                 # Its bias is so large that rounding hides every improvement. A discount caps that.
                 discounted = replace(operator, discount=SLIGHT_DISCOUNT)
@@ -95,6 +112,7 @@ class PolicyIteration(Method):
             backup = operator.backup(bias)
             yield Proposal(bias, rows, backup, self.name)
             rows = _improved_in_gain_or_bias(problem, chain, rows, backup)
+            del chain  # Its factors need not outlive the next factorisation.
 
 
 def _is_new(policy_rows: Array, seen: set[int]) -> bool:
@@ -102,6 +120,12 @@ def _is_new(policy_rows: Array, seen: set[int]) -> bool:
     before = len(seen)
     seen.add(hash(policy_rows.tobytes()))
     return len(seen) > before
+
+
+def _is_setback(before: Array, after: Array) -> bool:
+    """In exact arithmetic no value ever falls. Is some fall nearly as large as the largest rise?"""
+    changes = (after - before) / np.maximum(1.0, np.abs(after))
+    return bool(-changes.min() >= changes.max() / 4)
 
 
 def _improved_in_gain_or_bias(

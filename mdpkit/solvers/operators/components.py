@@ -68,6 +68,10 @@ class EndComponentProblem(StateGroups):
     def of(whole: MatrixOperator, components: EndComponents) -> EndComponentProblem:
         """Cut these components out of the whole problem."""
         states = np.flatnonzero(components.members)
+        if components.count == 1 and len(states) == whole.n_states:
+            offsets, rows = np.array([0, len(states)]), np.arange(whole.n_rows)
+            if components.inside.all():
+                return EndComponentProblem(whole, freeze(offsets), freeze(states), freeze(rows))
         states = states[np.argsort(components.labels[states], kind="stable")]
         rows = ranges(whole.offsets[states], whole.row_counts[states])
         rows = rows[components.inside[rows]]

@@ -67,7 +67,7 @@ class FactoredOperator(Operator):
         return rounding.roundings_in_product(self._longest_rows) + 2 * self.inherited_roundings
 
     @cached_property
-    def _is_sure(self) -> bool:
+    def is_sure(self) -> bool:
         """Whether each pair leads to one column of the first factor, with certainty."""
         return is_selection(stored_part(self.factors[0]))
 
@@ -83,13 +83,13 @@ class FactoredOperator(Operator):
 
     def expected(self, values: Array) -> Array:
         return self.kernels.affine(
-            self.factors[0], self.after_first_step(values), is_sure=self._is_sure
+            self.factors[0], self.after_first_step(values), is_sure=self.is_sure
         )
 
     def q(self, values: Array) -> Array:
         onward = self.after_first_step(values)
         return self.kernels.affine(
-            self.factors[0], onward, self.discount, self.rewards, self._is_sure
+            self.factors[0], onward, self.discount, self.rewards, self.is_sure
         )
 
     def q_of(self, policy_rows: Array, values: Array) -> Array:
@@ -107,7 +107,7 @@ class FactoredOperator(Operator):
             self.discount,
             self.rewards,
             self.terminal_values,
-            self._is_sure,
+            self.is_sure,
         )
         return Backup(values, best, greedy_rows)
 

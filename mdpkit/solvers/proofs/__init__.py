@@ -10,7 +10,8 @@ to. docs/methods.md works through an example of each.
 
 - `residual` has the bounds that cost one backup.
 - `margin` has a bound for each state, where those are too wide or do not apply.
-- `gth_certificate` is for problems that take too long to stop for any residual to tell.
+- `gth_certificate` is for a chain that takes too long to stop for any residual to tell. With
+  choices, `solvers.precise` does the same in decimals.
 - `gain` is for the long-run average, and `horizon` for a finite horizon.
 - `logit` is for the soft Bellman equation.
 - `floor` shows that another policy is as good as a proved one.
