@@ -45,6 +45,9 @@ class Tuning:
     reordering_backups: int = 60
     """Copying the model into Gauss-Seidel order repays itself if plain sweeps would cost more
     backups than this (discounted)."""
+    reordering_sweeps_if_local: int = 80
+    """If transitions lead to nearby states, it repays itself from this many sweeps, and what the
+    copy itself costs (other-models)."""
     sweeps_per_round: int = 40
     """The most sweeps between two backups. More would polish a policy that is about to change."""
     trial_share: float = 0.05

@@ -71,13 +71,13 @@ class AveragePhases:
             "while the span of the residual falls quickly",
         )
         operator, rate, spent = self.problem.operator, RateOfConvergence(), 0
-        policy_cost = None
+        policy_cost, reordering = None, cost_of_reordering(operator)
         for proposal in _SWEEPS.propose_relative(self.problem, start, self.options, self.monitor):
             yield proposal
             backup = proposal.backup_by(operator)
             rate.mark(spent, self.problem.widest_span(backup.residual))
             left = max(rate.sweeps_needed(10.0**operator.tuning.gain_digits), spent)
-            if spent > _SWEEPS.sweeps + 1 and left > cost_of_reordering(operator):
+            if spent > _SWEEPS.sweeps + 1 and left > reordering:
                 if can_reorder(operator):
                     break
                 if policy_cost is None:

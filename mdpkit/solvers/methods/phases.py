@@ -31,6 +31,10 @@ from mdpkit.solvers.operators.sparse import MatrixOperator, as_matrix
 from mdpkit.solvers.options import SHARE, Options
 from mdpkit.solvers.proofs.residual import ResidualBounds
 
+_COPYING = 4
+"""The backups that it costs to copy a model whose transitions stay near."""
+_SAMPLED_ENTRIES = 200
+_NEAR = 0.03
 _PATIENCE = 8
 """Gauss-Seidel sweeps end once they have cost this many times what policy iteration would."""
 
@@ -56,7 +60,22 @@ def can_reorder(operator: Operator) -> bool:
 def cost_of_reordering(operator: Operator) -> int:
     """The plain sweeps from which it pays to copy a model into Gauss-Seidel order."""
     sweeps_in_a_backup = max(2, operator.n_rows // operator.n_states)
-    return operator.tuning.reordering_backups * sweeps_in_a_backup
+    cost = operator.tuning.reordering_backups * sweeps_in_a_backup
+    if isinstance(operator, MatrixOperator) and _moves_little(operator):
+        return min(cost, operator.tuning.reordering_sweeps_if_local + _COPYING * sweeps_in_a_backup)
+    return cost
+
+
+def _moves_little(operator: MatrixOperator) -> bool:
+    """Whether most transitions lead to a state that is near in the model's own order.
+
+    Then the copy is quick to make, and the graph is likely deep, which suits Gauss-Seidel sweeps.
+    """
+    matrix = operator.matrix
+    entries = np.linspace(0, matrix.nnz - 1, _SAMPLED_ENTRIES).astype(matrix.indptr.dtype)
+    rows = np.searchsorted(matrix.indptr, entries, "right") - 1
+    states = np.searchsorted(operator.offsets, rows, "right") - 1
+    return bool(np.median(np.abs(matrix.indices[entries] - states)) < _NEAR * operator.n_states)
 
 
 class Phases:
