@@ -1,22 +1,25 @@
-"""Tables that are held and written by column, which is quick enough for millions of rows.
+"""The columns of a table, each of a kind that is quick to spell for millions of rows.
 
 Most columns of a result have few different values. Each is spelt once, and numpy spreads the texts
-over the rows. A long table comes as a series of `Batch`es, so that it is never whole in memory.
+over the rows. `nested_columns.py` has those whose values are lists or dicts.
 """
 
 from __future__ import annotations
 
-import csv
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, TextIO
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
-from mdpkit.base.output import Encoded, as_json, cell
+from mdpkit.base.arrays import Array, distinct
+from mdpkit.base.output import as_json, cell, quoted
+
+_WITHOUT_EXPONENT = (1e-4, 1e16)
+"""Python spells a float without an exponent if its size is in this range."""
 
 
 def number(value: float | None) -> float | str | None:
@@ -33,7 +36,7 @@ def numbers(values: Array) -> list[Any]:
 
 
 class Column:
-    """A value for each row. A subclass gives `values`, and may have faster ways to spell them."""
+    """A value for each row. A subclass gives `values`, and may have faster ways to the rest."""
 
     def values(self) -> list[Any]:
         """Each row's value."""
@@ -43,9 +46,22 @@ class Column:
         """Each row's value as JSON."""
         return list(map(as_json, self.values()))
 
-    def cells(self) -> list[str]:
-        """Each row's value as a CSV cell."""
-        return list(map(cell, self.values()))
+    def cells(self, delimiter: str) -> list[str]:
+        """Each row's value as it stands in a CSV file with this delimiter."""
+        return quoted(map(cell, self.values()), delimiter)
+
+    def coded(self) -> Coded:
+        """The same values, as codes."""
+        values = self.values()
+        return Coded(values, np.arange(len(values)))
+
+    def headings(self, name: str) -> list[str]:
+        """The headings that this column has in a flat table, where its own name is `name`."""
+        return [name]
+
+    def flat_columns(self) -> list[Column]:
+        """The column under each of those headings."""
+        return [self]
 
 
 @dataclass(frozen=True)
@@ -61,24 +77,44 @@ class Listed(Column):
 
 @dataclass(frozen=True)
 class Numbers(Column):
-    """Floats, each given as its `number`."""
+    """Floats, integers or truth values. NaN stands for none.
+
+    Attributes:
+        array: The numbers.
+        is_for_python: Whether `values` leaves infinities and NaN as floats.
+    """
 
     array: Array
+    is_for_python: bool = False
 
     def values(self) -> list[Any]:
-        """Floats, with text for an infinity and None for NaN."""
-        return numbers(self.array)
+        """The `number` of each, or for Python, the numbers themselves."""
+        return list(self.array.tolist()) if self.is_for_python else numbers(self.array)
 
     def json_texts(self) -> list[str]:
-        """The shortest text that gives each float back."""
-        return self._finite_texts() or super().json_texts()
+        """The shortest text that gives each number back."""
+        return self._texts(as_json)
 
-    def cells(self) -> list[str]:
-        """The shortest text that gives each float back."""
-        return self._finite_texts() or super().cells()
+    def cells(self, delimiter: str) -> list[str]:
+        """The shortest text that gives each number back."""
+        return self._texts(cell)
 
-    def _finite_texts(self) -> list[str] | None:
-        return list(map(repr, self.array.tolist())) if np.isfinite(self.array).all() else None
+    def _texts(self, spell: Callable[[Any], str]) -> list[str]:
+        """The `repr` of each finite number, and what `spell` makes of each other's `number`."""
+        from pydantic_core import to_json
+
+        if not len(self.array):
+            return []
+        # This is five times as fast as `repr`, from which it differs only in its exponents.
+        texts = to_json(self.array.tolist())[1:-1].decode().split(",")
+        if self.array.dtype.kind != "f":
+            return texts
+        sizes, (least, most) = np.abs(self.array), _WITHOUT_EXPONENT
+        is_plain = (sizes == 0) | ((least <= sizes) & (sizes < most))
+        rows = np.flatnonzero(~is_plain)
+        others, codes = np.unique(self.array[rows], return_inverse=True)
+        spelt = [repr(x) if math.isfinite(x) else spell(number(x)) for x in others.tolist()]
+        return _replaced(texts, rows, _taken(spelt, codes))
 
 
 @dataclass(frozen=True)
@@ -91,113 +127,89 @@ class Coded(Column):
     @staticmethod
     def of(keys: Array, items_at: Callable[[Array], Sequence[Any]]) -> Coded:
         """The column for these integers, where `items_at` says what some of them stand for."""
-        used, codes = np.unique(keys, return_inverse=True)
+        used, codes = distinct(keys)
         return Coded(items_at(used), codes)
+
+    @staticmethod
+    def of_values(values: Iterable[Any]) -> Coded:
+        """The column of these values, in which equal ones share a code.
+
+        If any cannot be hashed, as a dict cannot, they must come as a list. Those are then told
+        apart by their `repr`.
+        """
+        numbering: dict[Any, int] = defaultdict(count().__next__)
+        try:
+            codes = np.fromiter(map(numbering.__getitem__, values), np.int32)
+        except TypeError:
+            keys = [each if _is_hashable(each) else (repr, repr(each)) for each in values]
+            by_key = dict(zip(keys, values, strict=True))
+            return Coded(list(by_key.values()), Coded.of_values(keys).codes)
+        return Coded(list(numbering), codes)
+
+    def at(self, rows: Array) -> Coded:
+        """The column of these rows, with only the items that they use."""
+        return Coded.of(self.codes[rows], lambda used: [self.items[at] for at in used.tolist()])
 
     def values(self) -> list[Any]:
         """The items, which rows with the same code share."""
-        return self._spread(self.items)
+        return _taken(self.items, self.codes)
 
     def json_texts(self) -> list[str]:
         """Each item is encoded once."""
-        return self._spread(map(as_json, self.items))
+        return _taken(list(map(as_json, self.items)), self.codes)
 
-    def cells(self) -> list[str]:
+    def cells(self, delimiter: str) -> list[str]:
         """Each item is spelt once."""
-        return self._spread(map(cell, self.items))
+        return _taken(quoted(map(cell, self.items), delimiter), self.codes)
 
-    def _spread(self, by_item: Iterable[Any]) -> list[Any]:
-        by_row: list[Any] = np.fromiter(by_item, object, len(self.items))[self.codes].tolist()
-        return by_row
+    def coded(self) -> Coded:
+        """This column itself."""
+        return self
 
 
 @dataclass(frozen=True)
-class Ragged(Column):
-    """A list for each row: row `i` has the values `offsets[i]:offsets[i + 1]` of `items`."""
+class Patched(Column):
+    """The values of `usual`, but in `rows` those of `patch`, which has only these rows."""
 
-    items: Column
-    offsets: Array
+    usual: Coded
+    rows: Array
+    patch: Column
 
     def values(self) -> list[Any]:
-        """A new list for each row."""
-        items = self.items.values()
-        return [items[start:end] for start, end in pairwise(self.offsets.tolist())]
+        """Each row's value, from whichever column has it."""
+        return self.coded().values()
 
     def json_texts(self) -> list[str]:
-        """A JSON array for each row."""
-        texts = self.items.json_texts()
-        return [
-            f"[{', '.join(texts[start:end])}]" if start < end else "[]"
-            for start, end in pairwise(self.offsets.tolist())
-        ]
+        """Each column encodes its own rows."""
+        return _replaced(self.usual.json_texts(), self.rows, self.patch.json_texts())
 
-    def cells(self) -> list[str]:
-        """A JSON array for each row, or nothing for an empty list."""
-        return ["" if text == "[]" else text for text in self.json_texts()]
+    def cells(self, delimiter: str) -> list[str]:
+        """Each column spells its own rows."""
+        return _replaced(self.usual.cells(delimiter), self.rows, self.patch.cells(delimiter))
 
-
-@dataclass(frozen=True)
-class Nested(Column):
-    """A dict for each row. Each key has a column, or for an array, a column for each item."""
-
-    parts: Mapping[str, Column | list[Column]]
-    n_rows: int
-
-    def values(self) -> list[Any]:
-        """A new dict for each row."""
-        columns = [
-            part.values()
-            if isinstance(part, Column)
-            else list(map(list, self._rows([item.values() for item in part])))
-            for part in self.parts.values()
-        ]
-        return [dict(zip(self.parts, row, strict=True)) for row in self._rows(columns)]
-
-    def json_texts(self) -> list[str]:
-        """A JSON object for each row, made by filling in one template."""
-        template, columns = self._template()
-        return list(map(template.__mod__, self._rows([each.json_texts() for each in columns])))
-
-    def _template(self) -> tuple[str, list[Column]]:
-        """The JSON of a row with `%s` for each value, and the columns that have those values."""
-        entries, columns = [], []
-        for key, part in self.parts.items():
-            if isinstance(part, Nested):
-                text, own = part._template()
-            elif isinstance(part, Column):
-                text, own = "%s", [part]
-            else:
-                text, own = f"[{', '.join(['%s'] * len(part))}]", part
-            entries.append(f"{as_json(key).replace('%', '%%')}: {text}")
-            columns += own
-        return f"{{{', '.join(entries)}}}", columns
-
-    def _rows(self, columns: list[list[Any]]) -> Iterable[tuple[Any, ...]]:
-        return zip(*columns, strict=True) if columns else [()] * self.n_rows
+    def coded(self) -> Coded:
+        """The usual items, and then an item for each row of the patch."""
+        codes = self.usual.codes.astype(np.intp)
+        codes[self.rows] = len(self.usual.items) + np.arange(len(self.rows))
+        return Coded([*self.usual.items, *self.patch.values()], codes)
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some consecutive rows of a table, at least one."""
-
-    columns: dict[str, Column]
-    n_rows: int
-
-    def records(self) -> list[dict[str, Any]]:
-        """Each row as a dict by column."""
-        return Nested(self.columns, self.n_rows).values()
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
 
 
-def json_rows(batches: Iterable[Batch]) -> Iterator[Encoded]:
-    """The rows of a table as JSON objects, for `write_data`."""
-    for batch in batches:
-        yield Encoded(Nested(batch.columns, batch.n_rows).json_texts())
+def _taken(items: Sequence[Any], codes: Array) -> list[Any]:
+    """The item for each code."""
+    taken: list[Any] = np.fromiter(items, object, len(items))[codes].tolist()
+    return taken
 
 
-def write_batches(batches: Iterable[Batch], out: TextIO) -> None:
-    """Write a table as CSV, with a header."""
-    writer = csv.writer(out)
-    for position, batch in enumerate(batches):
-        if position == 0:
-            writer.writerow(map(cell, batch.columns))
-        writer.writerows(zip(*(column.cells() for column in batch.columns.values()), strict=True))
+def _replaced(texts: list[str], rows: Array, new_texts: Iterable[str]) -> list[str]:
+    """Put new texts in some rows of `texts`, and return that."""
+    for row, text in zip(rows.tolist(), new_texts, strict=True):
+        texts[row] = text
+    return texts

@@ -1,12 +1,11 @@
 """Writing JSON and CSV, and writing a file whole or not at all."""
 
-import csv
 import json
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -76,9 +75,13 @@ def cell(value: Any) -> str:
     return spell(value)
 
 
-def write_rows(rows: Iterable[Sequence[Any]], out: TextIO) -> None:
-    """Write the rows as CSV, with each value spelt by `cell`."""
-    csv.writer(out).writerows(map(cell, row) for row in rows)
+def quoted(cells: Iterable[str], delimiter: str) -> list[str]:
+    """The cells as the csv module writes them: in quotes where they could be misread without.
+
+    That module takes whole rows, so it would look at each repeat of a value again.
+    """
+    needs_quotes = re.compile(f'[{delimiter}"\r\n]').search
+    return ['"' + text.replace('"', '""') + '"' if needs_quotes(text) else text for text in cells]
 
 
 @contextmanager

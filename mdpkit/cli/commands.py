@@ -3,15 +3,17 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import numpy as np
 import typer
 
+from mdpkit.base.batches import Batch
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.limits import DEFAULT_LIMITS
-from mdpkit.base.output import as_json, replacing, write_rows
+from mdpkit.base.output import as_json, replacing
 from mdpkit.base.text import listing, quote, suggest
 from mdpkit.cli.comparing import ComparisonOptions, compare_policies
 from mdpkit.cli.options import (
@@ -25,12 +27,12 @@ from mdpkit.cli.options import (
 )
 from mdpkit.cli.output import Format, Output, check_target
 from mdpkit.cli.progress import Activity, run_with_progress
-from mdpkit.cli.solving import MeasureOptions, attempt, load_for, log_choices, opened
+from mdpkit.cli.solving import MeasureOptions, attempt, concluding, load_for, log_choices
 from mdpkit.cli.streams import say
 from mdpkit.readers.bundled import bundled_specs
 from mdpkit.readers.files import parse, read_source
 from mdpkit.readers.spec.schema import json_schema
-from mdpkit.report.files import write_csv, write_json
+from mdpkit.report.files import state_rows, write_json
 from mdpkit.report.grid import write_grid
 from mdpkit.report.records import Report, settings_of
 from mdpkit.report.tables import write_table
@@ -140,8 +142,9 @@ def _report(
     output: Output,
 ) -> None:
     """Do the work and write its report."""
-    if output.format == Format.CSV and (extra.long_run or extra.distributions):
-        message = "CSV has a row for each state, and no room for --long-run or --distributions"
+    if output.has_rows and (extra.long_run or extra.distributions):
+        name = "Parquet" if output.format == Format.PARQUET else str(output.format).upper()
+        message = f"{name} has a row for each state, and no room for --long-run or --distributions"
         raise input_error(message, remedy="Use JSON or the table.")
     log_choices(result)
 
@@ -153,21 +156,25 @@ def _report(
             with_distributions=extra.distributions,
             with_measures=not (failure and solver.time_limit),
         )
-        if output.format != Format.CSV:
+        activity.text = "following the policy"
+        if not output.has_rows:
             report.measured()  # What can be refused is refused before anything is written.
         if extra.distributions:
             report.distributions()
+        if output.format != Format.TABLE or result.rows != 0:
+            report.states(1)  # This finds the visits, which may take long, while progress shows.
         return report, failure
 
     report, failure = run_with_progress(work_and_measure)
-    with opened(output, failure) as out:
-        if output.format == Format.JSON:
-            write_json(report, out)
-        elif output.format == Format.CSV:
-            write_csv(report, out)
+    with concluding(output, failure) as target:
+        if output.has_rows:
+            target.write_rows(state_rows(report))
+        elif output.format == Format.JSON:
+            target.write(partial(write_json, report))
         else:
             is_whole = output.path is not None and result.rows is None
-            write_table(report, out, report.solution.mdp.n_states if is_whole else result.rows)
+            most = report.solution.mdp.n_states if is_whole else result.rows
+            target.write(partial(write_table, report, most=most))
 
 
 @with_groups
@@ -178,13 +185,12 @@ def check(*, model: ModelOptions, output: Output) -> None:
     output = output.checked()
     mdp = run_with_progress(lambda _: model.load(warn=False))
     facts = run_with_progress(lambda _: inspect(mdp))
-    with output.opened() as out:
-        if output.format == Format.TABLE:
-            write_inspection(mdp, facts, out)
-        elif output.format == Format.JSON:
-            out.write(as_json(facts | settings_of(mdp)) + "\n")
-        else:
-            write_rows([list(facts), list(facts.values())], out)
+    if output.has_rows:
+        output.write_rows([Batch.of([facts])])
+    elif output.format == Format.JSON:
+        output.write(lambda out: out.write(as_json(facts | settings_of(mdp)) + "\n"))
+    else:
+        output.write(partial(write_inspection, mdp, facts))
 
 
 @with_groups

@@ -14,7 +14,7 @@ from mdpkit.cli.options import (
 )
 from mdpkit.cli.output import Format, Output
 from mdpkit.cli.progress import Activity, run_with_progress
-from mdpkit.cli.solving import MeasureOptions, attempt, load_for, opened
+from mdpkit.cli.solving import MeasureOptions, attempt, concluding, load_for
 from mdpkit.report.measures import measure_facts
 from mdpkit.solvers import solve as library
 from mdpkit.solvers.methods.registry import MethodName
@@ -56,7 +56,7 @@ def compare_policies(
     output: Output,
 ) -> None:
     """Evaluate each of the chosen policies, and write one table of them."""
-    from mdpkit.report import comparison_output
+    from mdpkit.report import comparison_output as report
     from mdpkit.report.comparison import Comparison, check_terms, checked_names
 
     def work(activity: Activity) -> tuple[Comparison, str | None]:
@@ -73,10 +73,11 @@ def compare_policies(
         return Comparison(solutions, chosen.per, chosen.cost), failure
 
     comparison, failure = run_with_progress(work)
-    write = {
-        Format.JSON: comparison_output.write_comparison_json,
-        Format.CSV: comparison_output.write_comparison_csv,
-        Format.TABLE: comparison_output.write_comparison_table,
-    }[output.format or Format.TABLE]
-    with opened(output, failure) as out:
-        write(comparison, out, long_run=extra.long_run)
+    long_run = extra.long_run
+    with concluding(output, failure) as target:
+        if output.has_rows:
+            target.write_rows([report.comparison_rows(comparison, long_run=long_run)])
+        elif output.format == Format.JSON:
+            target.write(partial(report.write_comparison_json, comparison, long_run=long_run))
+        else:
+            target.write(partial(report.write_comparison_table, comparison, long_run=long_run))

@@ -180,7 +180,7 @@ class ModelOptions:
         if name is None or name in ("optimal", "uniform", *mdp.policies):
             return name
         exists = os.path.exists(name)  # noqa: PTH110 (never raises, unlike pathlib)
-        if not exists and Path(name).suffix.lower() not in (".json", *SHEET_SUFFIXES):
+        if not exists and Path(name).suffix.lower() not in (".json", ".parquet", *SHEET_SUFFIXES):
             return name  # It may be a misspelt name, for which `evaluate` suggests the right one.
         from mdpkit.report.policy_file import read_policy
 

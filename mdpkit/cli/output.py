@@ -3,18 +3,21 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Self, TextIO
 
+from mdpkit.base.batches import Batch, csv_lines, write_batches
 from mdpkit.base.errors import input_error
 from mdpkit.base.guard import note_output
 from mdpkit.base.output import replacing
 from mdpkit.base.text import printable
 from mdpkit.cli.options import option
+from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
 
 
@@ -24,9 +27,19 @@ class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
+    TSV = "tsv"
+    PARQUET = "parquet"
 
 
-_BY_SUFFIX = {".json": Format.JSON, ".csv": Format.CSV, ".txt": Format.TABLE}
+_BY_SUFFIX = {
+    ".json": Format.JSON,
+    ".csv": Format.CSV,
+    ".tsv": Format.TSV,
+    ".parquet": Format.PARQUET,
+    ".txt": Format.TABLE,
+}
+_SUFFIXES = ".json, .csv, .tsv, .parquet or .txt"
+_DELIMITERS = {Format.CSV: ",", Format.TSV: "\t"}
 
 
 def check_target(path: Path) -> None:
@@ -43,7 +56,7 @@ def check_target(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Output:
-    """The options `--format` and `-o`. A command calls `checked` first, and `opened` to write."""
+    """The options `--format` and `-o`. A command calls `checked` before its work."""
 
     format: Annotated[
         Format | None, option("Output", "By default a table, or what -o's extension says.")
@@ -52,7 +65,7 @@ class Output:
         Path | None,
         option(
             "Output",
-            "Write the whole result to a .json, .csv or .txt file.",
+            f"Write the whole result to a {_SUFFIXES} file.",
             "--output",
             "-o",
             metavar="FILE",
@@ -71,6 +84,8 @@ class Output:
             check_can_save(picture)
         path = self.path
         if path is None or str(path) == "-":
+            if self.format == Format.PARQUET:
+                raise input_error("Parquet is not text", remedy="Give -o FILE.parquet.")
             return replace(self, format=self.format or Format.TABLE, path=None)
         check_target(path)
         if picture is not None and os.path.realpath(picture) == os.path.realpath(path):
@@ -79,12 +94,21 @@ class Output:
         if self.format is None and implied is None:
             raise input_error(
                 f"the name {path} gives no format",
-                remedy="End it in .json, .csv or .txt, or give --format.",
+                remedy=f"End it in {_SUFFIXES}, or give --format.",
             )
         # A .txt file may hold any format.
         if self.format is not None and implied not in (None, Format.TABLE, self.format):
             raise input_error(f"--format {self.format} contradicts the name {path}")
+        if (self.format or implied) == Format.PARQUET:
+            from mdpkit.report.parquet import load_pyarrow
+
+            load_pyarrow()
         return replace(self, format=self.format or implied)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the format holds one flat table and nothing else, which `write_rows` writes."""
+        return self.format in (Format.CSV, Format.TSV, Format.PARQUET)
 
     def sparing_old_result(self) -> Self:
         """Return where to write a result that missed its tolerance, which must not replace a file.
@@ -107,18 +131,37 @@ class Output:
             return
         if isinstance(sys.stdout, io.TextIOWrapper) and self.format != Format.TABLE:
             sys.stdout.reconfigure(newline="")  # The same line ends as in a file.
-        is_csv_on_terminal = self.format == Format.CSV and sys.stdout.isatty()
-        yield _EscapedRows(sys.stdout) if is_csv_on_terminal else sys.stdout
+        yield sys.stdout
         sys.stdout.flush()
 
+    def write(self, writer: Callable[[TextIO], object]) -> None:
+        """Let `writer` write the result, and show progress unless that could get in its way."""
 
-class _EscapedRows(io.StringIO):
-    """A stream that escapes the control characters in CSV rows, which a terminal would obey."""
+        def work(activity: Activity) -> None:
+            activity.text = "writing"
+            with self.opened() as out:
+                writer(out)
 
-    def __init__(self, out: TextIO) -> None:
-        super().__init__()
-        self._out = out
+        may_reach_screen = self.path is None or (self.path.exists() and not self.path.is_file())
+        if may_reach_screen:
+            work(Activity())
+        else:
+            run_with_progress(work)
 
-    def write(self, row: str) -> int:
-        """Pass on one whole row, which is what the csv module writes at a time."""
-        return self._out.write(printable(row.removesuffix("\r\n")) + "\n")
+    def write_rows(self, batches: Iterable[Batch]) -> None:
+        """Write a flat table, in a format that `has_rows`."""
+        if self.format == Format.PARQUET:
+            from mdpkit.report.parquet import write_parquet
+
+            self.write(lambda out: write_parquet(batches, out.buffer))
+            return
+        delimiter = _DELIMITERS[self.format or Format.CSV]
+        is_on_terminal = self.path is None and sys.stdout.isatty()
+        writer = _write_escaped if is_on_terminal else write_batches
+        self.write(lambda out: writer(batches, out, delimiter))
+
+
+def _write_escaped(batches: Iterable[Batch], out: TextIO, delimiter: str) -> None:
+    """Write CSV with its control characters escaped, since a terminal would obey them."""
+    for line in chain.from_iterable(csv_lines(batches, delimiter)):
+        out.write(delimiter.join(map(printable, line.split(delimiter))) + "\n")

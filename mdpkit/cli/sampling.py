@@ -6,14 +6,15 @@ the others start sooner.
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from mdpkit.base.columns import write_batches
+from mdpkit.base.batches import Batch
 from mdpkit.base.errors import DivergenceError, input_error
-from mdpkit.base.output import write_data, write_rows
+from mdpkit.base.output import write_data
 from mdpkit.cli import NOT_CONVERGED
 from mdpkit.cli.options import (
     Encoding,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from mdpkit.learners.result import Learning
 
 _MAX_EPISODES_RECORDED_FOR_PLOT = 1000
+_ROW_FILES = (".csv", ".tsv", ".parquet")
 
 Episodes = Annotated[int | None, option("Sampling", "How many episodes.", metavar="N")]
 MaxSteps = Annotated[
@@ -70,17 +72,15 @@ def simulate(
         return run, simulation_summary(run)  # The summary evaluates the policy, which may be slow.
 
     run, summary = run_with_progress(work)
-    with output.opened() as out:
-        if output.format == Format.CSV:
-            write_rows(step_rows(run), out)
-        elif output.format == Format.JSON:
-            write_data(summary, out)
-        else:
-            write_simulation(run, out)
-    if output.path is not None and output.path.suffix.lower() == ".csv":
+    if output.has_rows:
+        output.write_rows(step_rows(run))
+    elif output.format == Format.JSON:
+        output.write(partial(write_data, summary))
+    else:
+        output.write(partial(write_simulation, run))
+    if output.path is not None and output.path.suffix.lower() in _ROW_FILES:
         # The file has only the steps, so the statistics go to the screen.
-        with Output(Format.TABLE).opened() as out:
-            write_simulation(run, out)
+        Output(Format.TABLE).write(partial(write_simulation, run))
 
 
 def _schedule(text: str) -> Any:
@@ -221,23 +221,17 @@ def _write_learning(
     assert first.mdp is not None
     if output.path and rows is None:
         rows = first.mdp.n_states
-    with output.opened() as out:
-        if output.format == Format.TABLE:
-            write_learning(results, out, with_q, rows)
-        elif output.format == Format.JSON and is_comparison:
-            write_data(
-                settings_of(first.mdp)
-                | {"methods": (learning_data(each, is_nested=True) for each in results)},
-                out,
-            )
-        elif output.format == Format.JSON:
-            write_data(learning_data(first), out)
-        elif is_comparison:
-            summaries = [learning_summary(result) for result in results]
-            header = list(summaries[0])
-            write_rows([header, *(list(summary.values()) for summary in summaries)], out)
-        else:
-            write_batches(first.state_table(True).flat_batches(), out)
+    if output.format == Format.TABLE:
+        output.write(lambda out: write_learning(results, out, with_q, rows))
+    elif output.format == Format.JSON and is_comparison:
+        methods = (learning_data(each, is_nested=True) for each in results)
+        output.write(partial(write_data, settings_of(first.mdp) | {"methods": methods}))
+    elif output.format == Format.JSON:
+        output.write(partial(write_data, learning_data(first)))
+    elif is_comparison:
+        output.write_rows([Batch.of(map(learning_summary, results))])
+    else:
+        output.write_rows(first.state_table(True).flat_batches())
 
 
 def _column(text: str) -> Any:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
@@ -68,10 +68,9 @@ def log_choices(result: ResultOptions) -> None:
 
 
 @contextmanager
-def opened(output: Output, failure: str | None) -> Iterator[TextIO]:
+def concluding(output: Output, failure: str | None) -> Iterator[Output]:
     """Yield where to write a result. If it has a failure, say so after that, and exit."""
-    with (output.sparing_old_result() if failure else output).opened() as out:
-        yield out
+    yield output.sparing_old_result() if failure else output
     if failure:
         say(failure[0].upper() + failure[1:] + ".")
         raise typer.Exit(NOT_CONVERGED)

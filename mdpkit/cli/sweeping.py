@@ -13,7 +13,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from mdpkit.base.errors import input_error
-from mdpkit.base.output import write_data, write_rows
+from mdpkit.base.output import write_data
 from mdpkit.base.text import counted, quote, spell
 from mdpkit.cli import BAD_INPUT, NOT_CONVERGED
 from mdpkit.cli.options import (
@@ -128,8 +128,10 @@ def sweep(
             )
 
     table = run_with_progress(work)
-    with output.opened() as out:
-        _write_sweep(table, output.format, out)
+    if output.has_rows:
+        output.write_rows([table.flat_table()])
+    else:
+        output.write(partial(_write_sweep, table, output.format))
     if journal_path is not None:
         journal_path.unlink(missing_ok=True)
     if plot is not None:
@@ -137,7 +139,7 @@ def sweep(
 
         [ax] = style.panels(1, Path(model.spec).stem, (7, 4.2))
         style.save(curves.plot_sweep(table, ax), plot)
-    if table.sampled and output.format not in (Format.TABLE, Format.JSON):
+    if table.sampled and output.has_rows:
         summary = io.StringIO()
         _write_summary(table, summary)
         for line in summary.getvalue().splitlines():
@@ -222,7 +224,7 @@ def _write_sweep(table: Sweep, output_format: Format | None, out: TextIO) -> Non
         out.write("\nFor each sample's own figures, use --format csv or json.\n")
     elif output_format == Format.TABLE:
         write_cells([_table_cells(row, table.figures) for row in table], out)
-    elif output_format == Format.JSON:
+    else:
         settings = for_json({**table.criterion, "parameters": table.parameters})
         data = {"format_version": FORMAT_VERSION, **settings, "varied": table.names}
         if table.sampled:
@@ -230,9 +232,6 @@ def _write_sweep(table: Sweep, output_format: Format | None, out: TextIO) -> Non
             data |= for_json({"statistics": table.statistics, "best": table.best})
         rows = ({**tables, **row} for row, tables in zip(table, table.tables, strict=True))
         write_data(data | {"points": map(for_json, rows)}, out)
-    else:
-        header = list(table[0])
-        write_rows([header, *(list(row.values()) for row in table)], out)
 
 
 def _write_summary(table: Sweep, out: TextIO) -> None:

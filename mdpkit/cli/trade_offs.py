@@ -1,5 +1,6 @@
 """The command that shows what one measure costs."""
 
+from functools import partial
 from typing import Annotated, cast
 
 import typer
@@ -65,14 +66,14 @@ def frontier(
     found, failure = run_with_progress(work)
     if failure:
         output = output.sparing_old_result()
-    with output.opened() as out:
-        if output.format == Format.JSON:
-            report.write_frontier_json(found, out)
-        elif output.format == Format.CSV:
-            report.write_frontier_csv(found, out)
-        else:
-            most = report.MOST_SHOWN if output.path is None else len(found.points)
-            report.write_frontier_table(found, out, most if rows is None else rows)
+    if output.has_rows:
+        output.write_rows([found.flat_table()])
+    elif output.format == Format.JSON:
+        output.write(partial(report.write_frontier_json, found))
+    else:
+        if rows is None:
+            rows = report.MOST_SHOWN if output.path is None else len(found.points)
+        output.write(lambda out: report.write_frontier_table(found, out, rows))
     if plot is not None:
         from mdpkit.plots import style
         from mdpkit.plots.frontier import plot_frontier

@@ -1,12 +1,13 @@
 """The result of `learn`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.batches import Batch
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import counted, listing
 from mdpkit.learners.recording import Record
@@ -149,12 +150,12 @@ class Learning(Displayed):
         q = self.q_values if with_q else None
         return StateTable(self.policy, self.values, exact, own, None, q, most, style)
 
-    def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
+    def flat_table(self, most: int | None = None) -> Batch:
         """Return a table's row for each of the first `most` states, or for all."""
         if self.mdp is not None:
-            return self.state_table(True, most, "python").flat_records()
+            return self.state_table(True, most, "python").flat_table()
         rows = zip(self.states, self.values[:most].tolist(), strict=False)
-        return ({"state": state, "value": value} for state, value in rows)
+        return Batch.of({"state": state, "value": value} for state, value in rows)
 
     def __repr__(self) -> str:
         facts = [self.method, counted(len(self.history), "episode")]

@@ -1,19 +1,23 @@
 """Models and results as flat tables: a short one in a notebook, and a whole one in pandas."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
 from mdpkit.base.arrays import Array
-from mdpkit.base.columns import Coded, Column, Listed, Nested
+from mdpkit.base.batches import Batch
+from mdpkit.base.columns import Coded, Column, Numbers
 from mdpkit.base.extras import import_optional
 from mdpkit.base.names import Name, Names
+from mdpkit.base.nested_columns import Nested
 from mdpkit.base.text import listing, printable, shorten
-from mdpkit.model.domains import ListDomain, Scalar, grouped, spread
+from mdpkit.model.domains import ListDomain, RangeDomain, Scalar, grouped, spread
 from mdpkit.model.states import (
     BRIEF_DIGITS,
     ChosenAction,
+    NamedStates,
     ObjectStates,
     States,
     VariableStates,
@@ -45,11 +49,19 @@ _RESULT_COLUMNS = frozenset(
 
 
 class Displayed:
-    """A base class for what can be shown as a table. A subclass supplies `flat_records`."""
+    """A base class for what can be shown as a table.
+
+    A subclass supplies `flat_records`, or if its table can be long, `flat_table`.
+    """
 
     def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
         """The first `most` rows of the table, or all, each as a dict by column."""
-        raise NotImplementedError
+        table = self.flat_table(most)
+        return iter(Batch(table.flat_columns(), table.n_rows).records())
+
+    def flat_table(self, most: int | None = None) -> Batch:
+        """The first `most` rows of the table, or all, by column."""
+        return Batch.of(self.flat_records(most))
 
     def to_pandas(self) -> Any:
         """Return the whole table as a `pandas.DataFrame`.
@@ -61,14 +73,19 @@ class Displayed:
             SpecError: If pandas is not installed.
         """
         pandas = import_optional("pandas", "to_pandas")
-        records = list(self.flat_records())
-        frame = pandas.DataFrame(records)
-        if isinstance(getattr(self, "states", None), ObjectStates):
+        has_objects = isinstance(getattr(self, "states", None), ObjectStates)
+
+        def series(name: str, column: Column) -> Any:
+            if isinstance(column, Numbers):
+                return pandas.Series(column.array, copy=True)
             # pandas would turn None into NaN, and the integers beside it into floats.
-            for key in frame.columns:
-                if key.startswith(_COLUMNS_OF_OBJECTS):
-                    frame[key] = pandas.Series([record[key] for record in records], dtype=object)
-        return frame
+            dtype = object if has_objects and name.startswith(_COLUMNS_OF_OBJECTS) else None
+            coded = column.coded()
+            items = pandas.Series(coded.items, dtype=dtype)
+            return pandas.Series(items.array.take(coded.codes), dtype=items.dtype, copy=False)
+
+        columns = self.flat_table().flat_columns()
+        return pandas.DataFrame({name: series(name, columns[name]) for name in columns}, copy=False)
 
     def _repr_html_(self) -> str:
         """The top of the table, which a notebook asks for by this name."""
@@ -111,25 +128,36 @@ class Spelling:
             for action, name in zip(self.own_actions, self.action_names, strict=True)
         ]
 
+    def action_column(self, actions: Array) -> Coded:
+        """The actions with these indices in this style, where -1 stands for none."""
+        shown = self.actions
+        return Coded.of(actions, lambda used: [shown[at] if at >= 0 else None for at in used])
+
     def state_column(self, indices: Array) -> Column:
         """The states with these indices in this style."""
         states = self.states
+        if isinstance(states, NamedStates) and states.are_numbered:
+            return Numbers(indices)
         if not isinstance(states, VariableStates):
-            is_own = self.style == "python"
-            return Listed(states.at(indices) if is_own else states.names_at(indices))
+            return Coded.of(indices, states.at if self.style == "python" else states.names_at)
         decoded = states.space.decode(states.keys[indices])
         items: list[Any] = [
-            Coded.of(decoded[name], partial(self._members, name)) for name in states.variables
+            Numbers(domain.low + decoded[name] * domain.step)
+            if isinstance(domain, RangeDomain)
+            else Coded.of(decoded[name], partial(self._members, domain))
+            for name, domain in states.space.domains.items()
         ]
         return Nested(grouped(states.space.shapes, items), len(indices))
 
-    def _members(self, variable: str, indices: Array) -> list[Scalar]:
-        assert isinstance(self.states, VariableStates)
-        domain = self.states.space.domains[variable]
+    def flat_state_columns(self, indices: Array) -> dict[str, Column]:
+        """The `state_columns` of the states with these indices."""
+        state = self.state_column(indices)
+        variables = spread(state.parts).values() if isinstance(state, Nested) else [state]
+        return dict(zip(state_columns(self.states), variables, strict=True))
+
+    def _members(self, domain: ListDomain, indices: Array) -> list[Scalar]:
         members = domain.items_at(indices)
-        if self.style == "table" and isinstance(domain, ListDomain):
-            return _rounded(members, _digits_apart(domain.items))
-        return members
+        return _rounded(members, _digits_apart(domain.items)) if self.style == "table" else members
 
 
 def _digits_apart(items: Iterable[Scalar]) -> int:
@@ -163,20 +191,11 @@ def state_columns(states: States) -> list[str]:
     return [f"state.{name}" if name in _RESULT_COLUMNS else name for name in states.variables]
 
 
-def flattened(records: Iterable[dict[str, Any]], states: States) -> Iterator[dict[str, Any]]:
-    """Give each record a column for each variable, in place of `state`, which it loses."""
-    columns = state_columns(states)
-    for record in records:
-        state = record.pop("state")
-        state_cells = spread(state).values() if states.variables else [state]
-        yield dict(zip(columns, state_cells, strict=True)) | record
-
-
 def _as_html(value: Any, width: int = 60) -> str:
     """A value as short text that is safe within HTML."""
     import html
 
-    if value is None:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         text = ""
     elif isinstance(value, list):
         text = listing(value)

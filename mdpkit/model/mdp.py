@@ -16,7 +16,7 @@ backup takes the largest among each state's rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -33,13 +33,15 @@ from mdpkit.base.arrays import (
     positions_in,
     ranges,
 )
+from mdpkit.base.batches import Batch
 from mdpkit.base.blocks import BlockMatrix, Factor
+from mdpkit.base.columns import Numbers
 from mdpkit.base.digraph import columns_reached, leading_through, reached_through
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
 from mdpkit.base.text import counted
 from mdpkit.model.criterion import Average, Criterion, Objective, Unspecified
-from mdpkit.model.display import Displayed, flattened
+from mdpkit.model.display import Displayed, Spelling
 from mdpkit.model.factors import product
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.question import Question
@@ -278,17 +280,14 @@ class MDP(Displayed):
                 warnings.append(f"{counted(len(states), 'state')} {finding}: {examples}")
         return warnings
 
-    def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
-        """A record for each of the first `most` pairs, or for all, with its mean reward or cost."""
-        pairs = np.arange(self.n_pairs)[:most]
-        states = self.states.at(self.pair_states[pairs])
-        actions = self.pair_actions[pairs].tolist()
-        payoffs = (self.sign * self.rewards[pairs] + 0.0).tolist()
-        records = (
-            {"state": state, "action": self.actions[action], f"mean_{self.objective}": payoff}
-            for state, action, payoff in zip(states, actions, payoffs, strict=True)
-        )
-        return flattened(records, self.states)
+    def flat_table(self, most: int | None = None) -> Batch:
+        """A row for each of the first `most` pairs, or for all, with its mean reward or cost."""
+        spelling = Spelling(self.states, self.actions, "python")
+        payoffs = self.sign * self.rewards[:most] + 0.0
+        columns = spelling.flat_state_columns(self.pair_states[:most].astype(np.int64))
+        columns["action"] = spelling.action_column(self.pair_actions[:most])
+        columns[f"mean_{self.objective}"] = Numbers(payoffs, is_for_python=True)
+        return Batch(columns, len(payoffs))
 
     def pairs_of(self, states: Array, actions: Array) -> Array:
         """Find the rows of some state-action pairs.

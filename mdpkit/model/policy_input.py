@@ -4,14 +4,15 @@ Each function raises `SpecError` for a policy that does not fit. Where there is 
 where in a file the policy stands.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import EPSILON, Array, reduce_rows
+from mdpkit.base.arrays import EPSILON, Array, ranges, reduce_rows
+from mdpkit.base.columns import Coded
 from mdpkit.base.errors import MOST_PROBLEMS, ROOT, KeyLocation, Problems, SpecError, input_error
 from mdpkit.base.names import Names
 from mdpkit.base.text import listing, quote, suggest
@@ -31,6 +32,9 @@ from mdpkit.model.schedules import from_schedule
 from mdpkit.model.states import ObjectStates
 from mdpkit.model.time_varying import action_sets, choices_at, rows_at
 
+_MOST_EXPLAINED = 10_000
+"""No more unknown states are looked at, though all of them may have had the same mistake."""
+
 
 def unavailable(mdp: MDP, state: int, action: object, site: KeyLocation = ROOT) -> SpecError:
     """The error for a policy that chooses an action which the state with this index lacks."""
@@ -43,43 +47,92 @@ def unavailable(mdp: MDP, state: int, action: object, site: KeyLocation = ROOT) 
     )
 
 
+class GivenStates(NamedTuple):
+    """The states that a policy lists.
+
+    Attributes:
+        indices: The index of each in the model, or -1 if it has no such state.
+        at: Gives one of them as it was written, by its position in the list.
+    """
+
+    indices: Array
+    at: Callable[[int], Any]
+
+    @staticmethod
+    def of(mdp: MDP, states: Sequence[Any]) -> "GivenStates":
+        """Look these states up."""
+        return GivenStates(mdp.states.indices_of(states), states.__getitem__)
+
+
 def policy_from_table(
     mdp: MDP, entries: Iterable[tuple[Any, Any]], site: KeyLocation = ROOT
 ) -> Policy:
-    """Make a policy from (state, choice) entries.
+    """Make a policy from (state, choice) entries, as `policy_from_choices` does."""
+    listed = list(entries)
+    states = GivenStates.of(mdp, [state for state, _ in listed])
+    return policy_from_choices(mdp, states, Coded.of_values([each for _, each in listed]), site)
+
+
+def policy_from_choices(
+    mdp: MDP, given: GivenStates, choices: Coded, site: KeyLocation = ROOT
+) -> Policy:
+    """Make a policy from some states, and a choice for each of them.
 
     A choice is an action's name, or a mapping from names to probabilities. States with one action
     or none may be left out.
     """
-    problems = Problems()
+    problems = _unknown_states(mdp, given, site)
+    rows = np.flatnonzero((given.indices >= 0) & ~mdp.terminal[given.indices])
+    choices = choices.at(rows)
     actions = Names(mdp.actions)
-    states: list[int] = []
-    names: list[Any] = []
-    probabilities: list[float] = []
-    for state, choice in entries:
+    names, probabilities, offsets = _options(choices.items, actions)
+
+    counts = np.diff(offsets)[choices.codes]
+    options = ranges(offsets[choices.codes], counts)
+    states = np.repeat(given.indices[rows], counts)
+    indices = np.array(actions.indices_of(names.items), np.int64)[names.codes]
+    pairs = mdp.pairs_of(states, indices[options])
+
+    # None stands for no choice, unless the state has an action that is None.
+    is_named = np.array([name is not None for name in names.items], bool)[names.codes][options]
+    for entry in np.flatnonzero((pairs < 0) & is_named)[:MOST_PROBLEMS]:
+        state, name = states[entry], names.items[names.codes[options[entry]]]
+        where = _site_of(mdp.states[state], site)
+        problems.extend(unavailable(mdp, state, name, where).problems)
+    problems.raise_if_any()
+    is_chosen = (pairs >= 0) & (is_named | actions.has(None))
+    weights = np.bincount(pairs[is_chosen], probabilities[options[is_chosen]], mdp.n_pairs)
+    return _policy_from_weights(mdp, weights.astype(float, copy=False), site)
+
+
+def _unknown_states(mdp: MDP, given: GivenStates, site: KeyLocation) -> Problems:
+    """What is wrong with each state that the model lacks."""
+    problems = Problems()
+    for position in np.flatnonzero(given.indices < 0)[:_MOST_EXPLAINED].tolist():
+        state = given.at(position)
         try:
-            index = mdp.states.index(state)
+            mdp.states.index(state)
         except SpecError as error:
             unknown = error.problems[0]
             problems.add(unknown.message, _site_of(state, site).key, unknown.remedy)
-            continue
+    return problems
+
+
+def _options(choices: Sequence[Any], actions: Names) -> tuple[Coded, Array, Array]:
+    """The names that the choices may take, their probabilities, and where each choice's start."""
+    names: list[Any] = []
+    probabilities: list[float] = []
+    offsets = [0]
+    for choice in choices:
         is_table = isinstance(choice, Mapping) and not actions.has(choice)
         for name, probability in choice.items() if is_table else [(choice, 1.0)]:
-            is_action = name is not None or (actions.has(None) and None in mdp.actions_of(index))
-            if is_action and probability != 0 and not mdp.terminal[index]:
-                states.append(index)
+            if probability != 0:
                 names.append(name)
                 # What is not a number becomes NaN, and is refused with the other bad probabilities.
-                is_number = isinstance(probability, Real)
-                probabilities.append(float(probability) if is_number else np.nan)
-
-    pairs = mdp.pairs_of(np.array(states, np.int64), np.array(actions.indices_of(names), np.int64))
-    for entry in np.flatnonzero(pairs < 0)[:MOST_PROBLEMS]:
-        where = _site_of(mdp.states[states[entry]], site)
-        problems.extend(unavailable(mdp, states[entry], names[entry], where).problems)
-    problems.raise_if_any()
-    weights = np.bincount(pairs, probabilities, minlength=mdp.n_pairs).astype(float)
-    return _policy_from_weights(mdp, weights, site)
+                is_number = type(probability) is float or isinstance(probability, Real)
+                probabilities.append(probability if is_number else np.nan)
+        offsets.append(len(names))
+    return Coded.of_values(names), np.array(probabilities, float), np.array(offsets)
 
 
 def lists_own_actions(mdp: MDP, given: object) -> bool:

@@ -6,27 +6,27 @@ made a batch at a time, and by column.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
-from mdpkit.base.columns import Batch, Coded, Column, Listed, Nested, Numbers, Ragged
+from mdpkit.base.arrays import Array, offsets_of, owners_of
+from mdpkit.base.batches import ROWS_AT_ONCE, Batch, row_ranges
+from mdpkit.base.columns import Coded, Column, Numbers, Patched
 from mdpkit.base.columns import number as number
 from mdpkit.base.columns import numbers as numbers
-from mdpkit.model.display import Spelling, Style, state_columns
+from mdpkit.base.nested_columns import Keyed, Ragged, Runs
+from mdpkit.model.display import Spelling, Style
 from mdpkit.model.domains import item_names, spread
 from mdpkit.model.policy import Policy
 from mdpkit.model.states import ChosenAction, choices_of
 
-_BATCH_CELLS = 2**15
-"""About this many actions are turned into Python objects at once, which bounds the memory."""
-_NESTED_KEYS = ("schedule", "q", "choices", "choices_then")
+_TIMES_PER_ROW = 16
+"""In the size of a batch, this many times of a deterministic schedule count as one row."""
+_CHOICE_KEYS = ("choices", "choices_then")
 
 
 class OwnTimes(NamedTuple):
@@ -67,36 +67,50 @@ class StateTable:
         for batch in self.batches():
             yield from batch.records()
 
-    def flat_records(self) -> Iterator[dict[str, Any]]:
-        """Yield a record for each state, with the columns of the CSV output."""
-        for batch in self.flat_batches():
-            yield from batch.records()
-
     def batches(self) -> Iterator[Batch]:
         """Yield the records by column."""
-        return (Batch(self._columns(indices), len(indices)) for indices in self._index_batches())
+        for indices in self._index_batches():
+            columns = {"state": self._spelling.state_column(indices)} | self._results(indices)
+            if self.q is not None:
+                columns["q"] = self._q_tables(indices, self.q)
+            yield Batch(columns, len(indices))
 
     def actions(self) -> Iterator[Any]:
         """Yield each state's action at time 0."""
         for indices in self._index_batches():
-            yield from self._decisions(self.policy, indices)["action"].values()
+            yield from self.action_column(indices).values()
+
+    def action_column(self, indices: Array) -> Column:
+        """The action at time 0 in each of these consecutive states."""
+        return self._decisions(self.policy, indices)["action"]
 
     def flat_batches(self) -> Iterator[Batch]:
         """Yield the records with a column for each variable, time, Q value and choice."""
-        return map(self._flattened, self.batches())
+        return map(self._flat, self._index_batches())
+
+    def flat_table(self) -> Batch:
+        """All the rows of `flat_batches` at once."""
+        return self._flat(np.arange(self._n_rows))
+
+    @property
+    def _n_rows(self) -> int:
+        n_states = self.policy.mdp.n_states
+        return n_states if self.most is None else min(self.most, n_states)
 
     def _index_batches(self) -> Iterator[Array]:
-        mdp = self.policy.mdp
-        count = mdp.n_states if self.most is None else min(self.most, mdp.n_states)
-        width = mdp.horizon or 1
+        """The states of each batch, which are fewer where each has much to say."""
+        mdp, count = self.policy.mdp, self._n_rows
+        if not count:
+            return iter(())
         if self.policy.ranks is None:
-            width *= 1 + mdp.n_pairs // mdp.n_states
+            width = (mdp.horizon or 1) * (1 + mdp.n_pairs // mdp.n_states)
+        else:
+            width = 1 + (mdp.horizon or 1) // _TIMES_PER_ROW
         if self.tied is not None:
-            width += int(np.count_nonzero(self.tied)) // max(1, count)
+            width += int(np.count_nonzero(self.tied)) // count
         if self.q is not None:
             width += len(mdp.actions)
-        size = 1 + _BATCH_CELLS // width
-        return (np.arange(start, min(count, start + size)) for start in range(0, count, size))
+        return row_ranges(count, 1 + ROWS_AT_ONCE // width)
 
     @cached_property
     def _spelling(self) -> Spelling:
@@ -112,61 +126,81 @@ class StateTable:
         items = dict.fromkeys(item for name, size in shapes for item in item_names(name, size))
         return list(items) if shapes else None
 
-    def _columns(self, indices: Array) -> dict[str, Column]:
-        mdp, policy = self.policy.mdp, self.policy
-        columns = {
-            "state": self._spelling.state_column(indices),
-            "value": self._numbers(self.values[indices]),
-        }
-        columns |= self._decisions(policy, indices)
+    def _results(self, indices: Array) -> dict[str, Column]:
+        """The columns of these consecutive states, but for the states themselves and `q`."""
+        mdp = self.policy.mdp
+        columns = {"value": self._numbers(self.values[indices])}
+        columns |= self._decisions(self.policy, indices)
         for key, figure in self.figures.items():
             columns[key] = self._numbers(figure[indices])
         if mdp.horizon is not None:
             columns["schedule"] = self._schedules(indices, mdp.horizon)
         if self.own_times is not None:
             columns |= self._at_own_times(indices, self.own_times)
-
-        offsets = mdp.state_offsets[indices[0] : indices[-1] + 2]
         if self.tied is not None:
-            rows = offsets[0] + np.flatnonzero(self.tied[offsets[0] : offsets[-1]])
-            ties = self._actions(mdp.pair_actions[rows])
-            columns["ties"] = Ragged(ties, np.searchsorted(rows, offsets))
-        if self.q is not None:
-            spelt = float if self.style == "python" else number
-            columns["q"] = Listed(
-                [
-                    {action: spelt(q) for action, q in own if not math.isnan(q)}
-                    for own in self._by_action(self.q, offsets)
-                ]
-            )
+            columns["ties"] = self._ties(indices, self.tied)
         return columns
 
+    def _flat(self, indices: Array) -> Batch:
+        """Spread the nested columns. Those of choices come last, so that they move no other."""
+        columns = self._spelling.flat_state_columns(indices)
+        results = self._results(indices)
+        choices = {key: results.pop(key).coded() for key in _CHOICE_KEYS if key in results}
+        if "schedule" in results:
+            # The key is one that no variable can have. The headings are `schedule[0]` and so on.
+            results["schedule[]"] = results.pop("schedule")
+        columns |= results
+        if self.q is not None and self.policy.mdp.has_actions:
+            columns |= self._q_columns(indices, self.q)
+        for key, coded in choices.items():
+            chosen = [spread(table or {}) for table in coded.items]
+            for item in self._choice_items or ():
+                columns[f"{key}.{item}"] = Coded([own.get(item) for own in chosen], coded.codes)
+        return Batch(columns, len(indices))
+
     def _numbers(self, values: Array) -> Column:
-        return Listed(values.tolist()) if self.style == "python" else Numbers(values)
+        return Numbers(values, is_for_python=self.style == "python")
 
-    def _actions(self, actions: Array) -> Coded:
-        """The column of the actions with these indices, where -1 stands for none."""
-        shown = self._spelling.actions
-        return Coded.of(actions, lambda used: [shown[at] if at >= 0 else None for at in used])
+    def _actions_at(self, rows: Array) -> Coded:
+        """The action of each of these rows of the model."""
+        return self._spelling.action_column(self.policy.mdp.pair_actions[rows])
 
-    def _by_action(self, by_row: Array, offsets: Array) -> Iterator[list[tuple[Any, float]]]:
-        """For each state with these offsets, its actions with their items of `by_row`."""
+    def _ties(self, indices: Array, tied: Array) -> Column:
+        """Each state's list of ties, which for most is empty."""
+        offsets = _offsets(self.policy, indices)
+        rows = offsets[0] + np.flatnonzero(tied[offsets[0] : offsets[-1]])
+        owners = np.searchsorted(offsets, rows, "right") - 1
+        with_ties, counts = np.unique(owners, return_counts=True)
+        none = Coded([[]], np.zeros(len(indices), np.intp))
+        return Patched(none, with_ties, Ragged(self._actions_at(rows), offsets_of(counts)))
+
+    def _q_tables(self, indices: Array, q: Array) -> Column:
+        """Each state's Q values, by action."""
+        offsets = _offsets(self.policy, indices)
+        rows = offsets[0] + np.flatnonzero(~np.isnan(q[offsets[0] : offsets[-1]]))
+        return Keyed(self._actions_at(rows), self._numbers(q[rows]), np.searchsorted(rows, offsets))
+
+    def _q_columns(self, indices: Array, q: Array) -> dict[str, Column]:
+        """A column of Q values for each action."""
+        mdp, offsets = self.policy.mdp, _offsets(self.policy, indices)
         rows = slice(offsets[0], offsets[-1])
-        actions = self._actions(self.policy.mdp.pair_actions[rows]).values()
-        entries = list(zip(actions, by_row[rows].tolist(), strict=True))
-        return (entries[start:end] for start, end in pairwise((offsets - offsets[0]).tolist()))
+        by_action = np.full((len(mdp.actions), len(indices)), np.nan)
+        by_action[mdp.pair_actions[rows], owners_of(offsets - offsets[0])] = q[rows]
+        named = zip(self._spelling.action_names, by_action, strict=True)
+        return {f"q[{name}]": self._numbers(own) for name, own in named}
 
     def _decisions(
         self, policy: Policy, indices: Array, decides: Array | bool = True
     ) -> dict[str, Column]:
         """The `action` and the `choices` at time 0, in those of the states where one `decides`."""
         mdp = policy.mdp
-        actions = np.where(decides, _sure_actions(policy, indices), -1)
-        columns: dict[str, Column] = {"action": self._actions(actions)}
         if policy.ranks is None:
-            is_due = np.broadcast_to(decides, len(indices))
-            drawn = zip(self._drawn(policy, indices, 0), is_due, strict=True)
-            columns["action"] = Listed([action if does else None for action, does in drawn])
+            actions, column = self._drawn(policy, indices, 1, decides)
+        else:
+            ranked = _ranked_actions(policy, indices, policy.ranks[0, indices])
+            actions = np.where(decides, ranked, -1)
+            column = self._spelling.action_column(actions)
+        columns = {"action": column}
         if self._choice_items is not None:
             columns["choices"] = Coded.of(
                 actions,
@@ -174,24 +208,52 @@ class StateTable:
             )
         return columns
 
-    def _drawn(self, policy: Policy, indices: Array, time: int) -> list[Any]:
-        """The `Policy.action` of a stochastic policy, in each of these consecutive states."""
-        offsets = policy.mdp.state_offsets[indices[0] : indices[-1] + 2]
-        tables = (
-            {action: weight for action, weight in own if weight}
-            for own in self._by_action(policy.weights_at(time), offsets)
+    def _drawn(
+        self, policy: Policy, indices: Array, n_times: int, decides: Array | bool = True
+    ) -> tuple[Array, Column]:
+        """What a stochastic policy does at each of the first times, in one state after another.
+
+        Returns:
+            For each such decision the index of its action, or -1 if there is not just one; and the
+            column of their `Policy.action`s.
+        """
+        offsets = _offsets(policy, indices)
+        owners = owners_of(offsets - offsets[0]).astype(np.int64)
+        own_rows = slice(offsets[0], offsets[-1])
+        by_time = np.array([policy.weights_at(time)[own_rows] for time in range(n_times)])
+        times, rows = np.nonzero(by_time * np.broadcast_to(decides, len(indices))[owners])
+        decisions = owners[rows] * n_times + times
+        order = np.argsort(decisions, kind="stable")
+        decisions, weights, rows = decisions[order], by_time[times, rows][order], rows[order]
+        rows += offsets[0]
+
+        counts = np.bincount(decisions, minlength=len(indices) * n_times)
+        is_sure = counts[decisions] == 1
+        actions = np.full(len(counts), -1)
+        actions[decisions[is_sure]] = policy.mdp.pair_actions[rows[is_sure]]
+        random = np.flatnonzero(counts > 1)
+        tables = Keyed(
+            self._actions_at(rows[~is_sure]), Numbers(weights[~is_sure]), offsets_of(counts[random])
         )
-        return [table if len(table) > 1 else next(iter(table), None) for table in tables]
+        return actions, Patched(self._spelling.action_column(actions), random, tables)
 
     def _schedules(self, indices: Array, horizon: int) -> Column:
-        policy = self.policy
-        repeats = horizon // policy.n_times
+        """Each state's action at every time."""
+        policy, n_times = self.policy, self.policy.n_times
         if policy.ranks is None:
-            by_time = [self._drawn(policy, indices, time) for time in range(policy.n_times)]
-            return Listed([list(schedule) * repeats for schedule in zip(*by_time, strict=True)])
-        actions = _ranked_actions(policy, indices, policy.ranks[:, indices])
-        by_state = self._actions(np.repeat(actions.T, repeats))
-        return Ragged(by_state, horizon * np.arange(len(indices) + 1))
+            _, actions = self._drawn(policy, indices, n_times)
+            starts = np.arange(len(indices) * n_times)
+        else:
+            ranks = policy.ranks[:, indices].T
+            is_start = np.ones(ranks.shape, bool)
+            is_start[:, 1:] = ranks[:, 1:] != ranks[:, :-1]
+            starts = np.flatnonzero(is_start)
+            states, times = np.divmod(starts, n_times)
+            ranked = _ranked_actions(policy, indices[states], ranks[states, times])
+            actions = self._spelling.action_column(ranked)
+        bounds = n_times * np.arange(len(indices) + 1)
+        lengths = np.diff(starts, append=bounds[-1]) * (horizon // n_times)
+        return Runs(actions, lengths, np.searchsorted(starts, bounds), horizon)
 
     def _at_own_times(self, indices: Array, own: OwnTimes) -> dict[str, Column]:
         """A terminal state has no time, and one that occurs when the horizon ends has no action."""
@@ -204,51 +266,20 @@ class StateTable:
             **{f"{key}_then": column for key, column in decisions.items()},
         }
 
-    def _flattened(self, batch: Batch) -> Batch:
-        """Spread the nested columns. Those of choices come last, so that they move no other."""
-        mdp, rest = self.policy.mdp, dict(batch.columns)
-        state = rest.pop("state")
-        variables = spread(state.parts).values() if isinstance(state, Nested) else [state]
-        flat = dict(zip(state_columns(mdp.states), variables, strict=True))
-        nested = {key: rest.pop(key) for key in _NESTED_KEYS if key in rest}
-        flat |= rest
-        if "schedule" in nested:
-            by_time = zip(*nested.pop("schedule").values(), strict=True)
-            flat |= {f"schedule[{time}]": Listed(list(own)) for time, own in enumerate(by_time)}
-        if "q" in nested:
-            tables = nested.pop("q").values()
-            spelling = self._spelling
-            for action, name in zip(spelling.actions, spelling.action_names, strict=True):
-                if mdp.has_actions:
-                    flat[f"q[{name}]"] = Listed([table.get(action) for table in tables])
-        for key, choices in nested.items():
-            assert isinstance(choices, Coded)
-            chosen = [spread(table or {}) for table in choices.items]
-            for item in self._choice_items or ():
-                flat[f"{key}.{item}"] = Coded([own.get(item) for own in chosen], choices.codes)
-        return Batch(flat, batch.n_rows)
+
+def _offsets(policy: Policy, indices: Array) -> Array:
+    """Where the rows of each of these consecutive states start, and where those of the last end."""
+    first = indices[0] if len(indices) else 0
+    return policy.mdp.state_offsets[first : first + len(indices) + 1]
 
 
-def _ranked_actions(policy: Policy, indices: Array, ranks: Array) -> Array:
-    """The index of the action with each rank, or -1 for none. The last axis is by these states."""
+def _ranked_actions(policy: Policy, states: Array, ranks: Array) -> Array:
+    """The index of the action that has each rank in each state, or -1 for none."""
     mdp = policy.mdp
-    actions = np.full(ranks.shape, -1)
+    actions = np.full(len(states), -1)
     if mdp.has_actions:
-        acts = ~mdp.terminal[indices]
-        actions[..., acts] = mdp.pair_actions[(mdp.state_offsets[indices] + ranks)[..., acts]]
-    return actions
-
-
-def _sure_actions(policy: Policy, indices: Array) -> Array:
-    """The action at time 0 in each of these consecutive states, or -1 if there is not just one."""
-    if policy.ranks is not None:
-        return _ranked_actions(policy, indices, policy.ranks[0, indices])
-    offsets = policy.mdp.state_offsets[indices[0] : indices[-1] + 2]
-    rows = offsets[0] + np.flatnonzero(policy.weights_at(0)[offsets[0] : offsets[-1]])
-    firsts = np.searchsorted(rows, offsets)
-    is_sure = np.diff(firsts) == 1
-    actions = np.full(len(indices), -1)
-    actions[is_sure] = policy.mdp.pair_actions[rows[firsts[:-1][is_sure]]]
+        acts = ~mdp.terminal[states]
+        actions[acts] = mdp.pair_actions[(mdp.state_offsets[states] + ranks)[acts]]
     return actions
 
 

@@ -53,8 +53,13 @@ def at_all_times(mdp: MDP, make: Callable[[MDP], Policy]) -> Policy:
     return make(mdp) if sets is None else scheduled(mdp, lambda model, _: make(model), sets)
 
 
-def from_schedule(mdp: MDP, n_times: int, make: Callable[[MDP, int], Policy]) -> Policy:
-    """Make a policy that was given for one time, which stands for all, or else for each time."""
+def from_schedule(
+    mdp: MDP, n_times: int, make: Callable[[MDP, int], Policy], alike: Array | None = None
+) -> Policy:
+    """Make a policy that was given for one time, which stands for all, or else for each time.
+
+    `make` and `alike` are as for `scheduled`.
+    """
     if n_times == 1:
         return at_all_times(mdp, lambda model: make(model, 0))
     if n_times != mdp.horizon:
@@ -63,4 +68,4 @@ def from_schedule(mdp: MDP, n_times: int, make: Callable[[MDP, int], Policy]) ->
             f"but the model has {mdp.criterion}",
             remedy=f"Evaluate it with horizon {n_times}.",
         )
-    return scheduled(mdp, make)
+    return scheduled(mdp, make, alike)

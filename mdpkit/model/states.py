@@ -6,18 +6,30 @@ dicts would fill the memory, so they are held as keys and decoded on demand.
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 from typing import Any, Self, overload
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.columns import Coded
 from mdpkit.base.errors import input_error
 from mdpkit.base.names import Name as Name
 from mdpkit.base.names import Names, text_of
 from mdpkit.base.text import listing, quote, shorten, spell, suggest
-from mdpkit.model.domains import Domain, ListDomain, Scalar, Shapes, StateSpace, grouped, spread
+from mdpkit.model.domains import (
+    Domain,
+    ListDomain,
+    RangeDomain,
+    Scalar,
+    Shapes,
+    StateSpace,
+    grouped,
+    spread,
+)
 
 State = Name | dict[str, Any]
 
@@ -43,6 +55,10 @@ class States(Sequence[State]):
 
         `start` and `stop` are there to match `Sequence.index`, and are ignored.
         """
+
+    @abstractmethod
+    def indices_of(self, given: Sequence[Any]) -> Array:
+        """The `index` of each of several states, or -1 where there is no such state."""
 
     @overload
     def __getitem__(self, index: int) -> State: ...
@@ -143,6 +159,8 @@ class NamedStates(States):
 
     def __init__(self, names: Sequence[Name]) -> None:
         self._names = names
+        self.are_numbered = isinstance(names, range) and names == range(len(names))
+        """Whether each state's name is its index."""
 
     def __len__(self) -> int:
         return len(self._names)
@@ -157,14 +175,17 @@ class NamedStates(States):
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         """The index of a name. States that are only numbered from 0 need no table for this."""
-        are_numbered = isinstance(self._names, range)
-        if are_numbered and isinstance(value, int | np.integer) and 0 <= value < len(self):
+        if self.are_numbered and isinstance(value, int | np.integer) and 0 <= value < len(self):
             return int(value)
         index = self._indices.get(str(value))
         if index is None:
             remedy = suggest(value, self._names)
             raise input_error(f"there is no state {quote(value)}", remedy=remedy)
         return index
+
+    def indices_of(self, given: Sequence[Any]) -> Array:
+        """The index of each name, or -1."""
+        return np.array([self._indices.get(name, -1) for name in map(str, given)], np.int64)
 
 
 class ObjectStates(States):
@@ -191,6 +212,10 @@ class ObjectStates(States):
             remedy = f"The states are {listing(map(text_of, self), 5)}"
             raise input_error(f"there is no state {shorten(text_of(value))}", remedy=remedy)
         return index
+
+    def indices_of(self, given: Sequence[Any]) -> Array:
+        """The index of each value or name, or -1."""
+        return np.array(self._known.indices_of(given), np.int64)
 
 
 class VariableStates(States):
@@ -229,16 +254,43 @@ class VariableStates(States):
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         """The index of a state that is given as a dict, found by binary search for its key."""
-        key = self._key_of(value)
-        rank = int(np.searchsorted(self.keys, key, sorter=self._sorter)[0])
-        rank = min(rank, len(self) - 1)
-        position = rank if self._sorter is None else int(self._sorter[rank])
-        if self.keys[position] != key[0]:
+        position = int(self._positions_of(self._key_of(value))[0])
+        if position < 0:
             raise input_error(
                 f"there is no state {state_label(dict(value))}",
                 remedy="It cannot be reached from `initial`, or `where` rules it out.",
             )
         return position
+
+    def indices_of(self, given: Sequence[Any]) -> Array:
+        """The index of each state that is given as a dict, or -1."""
+        variables = set(self.variables)
+        nothing = dict.fromkeys(variables)
+
+        def by_variable(state: Any) -> Mapping[str, Any]:
+            if isinstance(state, dict) and state.keys() == variables:
+                return state
+            items = spread(state) if isinstance(state, Mapping) else {}
+            return items if items.keys() == variables else nothing
+
+        states = list(map(by_variable, given))
+        return self.indices_by_variable(
+            {name: list(map(itemgetter(name), states)) for name in self.variables}
+        )
+
+    def indices_by_variable(self, values: Mapping[str, Sequence[Any]]) -> Array:
+        """The same as `indices_of`, given each variable's value in each of the states."""
+        domains = self.space.domains
+        indices = {name: _indices_in(domains[name], values[name]) for name in domains}
+        is_outside = np.any([own < 0 for own in indices.values()], axis=0)
+        keys = self.space.encode({name: np.maximum(own, 0) for name, own in indices.items()})
+        return np.where(is_outside, -1, self._positions_of(keys))
+
+    def _positions_of(self, keys: Array) -> Array:
+        """The index of the state with each key, or -1."""
+        ranks = np.minimum(np.searchsorted(self.keys, keys, sorter=self._sorter), len(self) - 1)
+        positions = ranks if self._sorter is None else self._sorter[ranks]
+        return np.where(self.keys[positions] == keys, positions, -1)
 
     def _key_of(self, state: Any) -> Array:
         """An array of one key, for a dict that gives every variable a value from its domain."""
@@ -249,9 +301,7 @@ class VariableStates(States):
             )
         indices = {}
         for name, domain in self.space.domains.items():
-            item = items[name]
-            if isinstance(item, np.generic):
-                item = item.item()
+            item = _plain(items[name])
             index = index_in(domain, item)
             if index is None:
                 raise input_error(
@@ -283,6 +333,22 @@ def index_in(domain: Domain, item: object) -> int | None:
         if isinstance(member, float) and format(member, brief) == format(item, brief)
     ]
     return min(candidates)[1] if candidates else None
+
+
+def _indices_in(domain: Domain, items: Sequence[Any]) -> Array:
+    """The `index_in` the domain of each item, or -1."""
+    if isinstance(domain, RangeDomain) and set(map(type, items)) == {int}:
+        with suppress(OverflowError):
+            indices, remainders = np.divmod(np.array(items, np.int64) - domain.low, domain.step)
+            is_member = (remainders == 0) & (indices >= 0) & (indices < domain.size)
+            return np.where(is_member, indices, -1)
+    coded = Coded.of_values(items)
+    found = [index_in(domain, _plain(item)) for item in coded.items]
+    return np.array([-1 if index is None else index for index in found], np.int64)[coded.codes]
+
+
+def _plain(item: object) -> object:
+    return item.item() if isinstance(item, np.generic) else item
 
 
 def _arrays(columns: Sequence[list[Scalar]], n_states: int) -> list[list[Scalar]]:

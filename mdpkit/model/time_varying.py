@@ -8,7 +8,7 @@ demand, so that memory does not grow with the horizon. Times that are known to b
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import fields, replace
 from itertools import islice
@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix, freeze, offsets_of, owners_of, sorted_set
+from mdpkit.base.batches import Batch
 from mdpkit.base.digraph import leading_through, reached_through
 from mdpkit.base.errors import input_error
 from mdpkit.model.mdp import MDP
@@ -182,14 +183,14 @@ class TimeVaryingMDP(MDP):
         self.check_time(time)
         return self.periods.at(time)
 
-    def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
-        """A record for each of the first `most` pairs, or for all, time after time."""
+    def flat_table(self, most: int | None = None) -> Batch:
+        """A row for each of the first `most` pairs, or for all, time after time."""
         records = (
             {"at_time": time} | record
             for time in range(len(self.periods.of_time))
             for record in self.at_time(time).flat_records(most)
         )
-        return islice(records, most)
+        return Batch.of(islice(records, most))
 
     def unreachable_states(self) -> Array:
         """The indices of the states to which the transitions of no time lead from `initial`."""

@@ -9,7 +9,7 @@ import os.path
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -102,7 +102,12 @@ def read_bytes(path: str | Path, limits: Limits) -> bytes:
 
 def read_text(path: str | Path, limits: Limits, errors: str = "strict") -> str:
     """Return a file's UTF-8 text, with plain newlines. `errors` is as for `bytes.decode`."""
-    return _decode(path, read_bytes(path, limits), "UTF-8", errors, _UTF8_REMEDY)
+    return utf8_text(path, read_bytes(path, limits), errors)
+
+
+def utf8_text(path: str | Path, content: bytes, errors: str = "strict") -> str:
+    """Return what `read_text` does, for a file whose content has been read."""
+    return _decode(path, content, "UTF-8", errors, _UTF8_REMEDY)
 
 
 def read_sheet_text(
@@ -123,6 +128,19 @@ def read_sheet_text(
         or_only_sheet: Whether a file with only one sheet serves, whatever `sheet` is.
     """
     content = read_bytes(path, limits)
+    return sheet_text(path, content, limits, encoding, sheet, or_only_sheet=or_only_sheet)
+
+
+def sheet_text(
+    path: str | Path,
+    content: bytes,
+    limits: Limits,
+    encoding: str | None,
+    sheet: str | int | None = None,
+    *,
+    or_only_sheet: bool = False,
+) -> str:
+    """Return what `read_sheet_text` does, for a file whose content has been read."""
     name = _name_in_messages(path)
     if content.startswith(_WORKBOOK_STARTS) or Path(path).suffix.lower() in WORKBOOK_SUFFIXES:
         from mdpkit.readers.workbooks import workbook_text
@@ -244,6 +262,11 @@ class _TableWithRepeats(dict[str, Any]):
 
 def _parse_json(text: str) -> Any:
     """Parse JSON, but refuse a repeated key, of which `json.loads` would keep only the last."""
+    import jiter
+
+    # jiter is twice as fast. What it refuses is parsed again, to find the place of the mistake.
+    with suppress(ValueError):
+        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
     has_repeats = False
 
     def make_table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,7 +5,6 @@ cannot be read safely is refused with its line. A workbook's sheet comes here as
 """
 
 import csv
-import io
 import re
 import unicodedata
 from collections import defaultdict
@@ -13,9 +12,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
+from operator import itemgetter
 from typing import Any
 
+from mdpkit.base.columns import Coded
 from mdpkit.base.errors import FilePosition, Problem, SpecError, input_error
 from mdpkit.base.text import FORMULA, listing, nearest, quote, suggest
 from mdpkit.readers.cells import (
@@ -30,6 +31,7 @@ from mdpkit.readers.files import ENCODING_REMEDY
 _USUAL_DECIMAL_MARKS = {",": ".", ";": ",", "\t": None}
 """For each delimiter, the decimal mark of the spreadsheets that save with it."""
 _DELIMITERS = tuple(_USUAL_DECIMAL_MARKS)
+_LINE = re.compile(r".+\n?|\n")
 MOST_ROWS_TO_HEADER = 100
 
 
@@ -79,13 +81,30 @@ class Sheet:
         if position is None:
             return [""] * len(self.rows)
         cells = self.texts(position)
-        if self.is_workbook:
-            try:
-                for text in dict.fromkeys(cells):
-                    check_computed(text)
-            except UnreadableCell as error:
-                raise self._unreadable(text, [cells], error) from None
+        self._check_computed(cells, [cells])
         return cells
+
+    def coded_cells(self, columns: Sequence[str]) -> Coded:
+        """Return the `cells` of several columns, one row after another. None may be absent.
+
+        Each different cell is tidied only once, which is quick for a wide table of few names.
+        """
+        positions = [at for at in map(self.position, columns) if at is not None]
+        width = 1 + max(positions)
+        rows = (row if len(row) >= width else row + [""] * width for row in self.rows)
+        picked = map(itemgetter(*positions), rows)
+        written = Coded.of_values(chain.from_iterable(picked) if len(positions) > 1 else picked)
+        texts = Coded.of_values(self._tidied(written.items))
+        self._check_computed(texts.items, map(self.texts, positions))
+        return Coded(texts.items, texts.codes[written.codes])
+
+    def _check_computed(self, texts: Iterable[str], columns: Iterable[list[str]]) -> None:
+        """Refuse a workbook's formula that has no value, among these texts of these columns."""
+        try:
+            for text in dict.fromkeys(texts) if self.is_workbook else ():
+                check_computed(text)
+        except UnreadableCell as error:
+            raise self._unreadable(text, columns, error) from None
 
     def texts(self, position: int) -> list[str]:
         """Return the text at this position in each row, without padding.
@@ -93,7 +112,10 @@ class Sheet:
         The apostrophe that keeps a formula from running is removed, and names that differ only in
         how their accents are encoded get one spelling.
         """
-        cells = list(map(str.strip, self.raw_cells(position)))
+        return self._tidied(self.raw_cells(position))
+
+    def _tidied(self, written: Iterable[str]) -> list[str]:
+        cells = list(map(str.strip, written))
         if self._has_apostrophes:
             cells = [
                 text[1:] if text[:1] == "'" and FORMULA.match(text, 1) else text for text in cells
@@ -184,7 +206,9 @@ class Sheet:
     def _repeated_column(self, column: str) -> SpecError:
         return self.input_error(None, f"the column {quote(column)} is there twice")
 
-    def _unreadable(self, text: str, columns: list[list[str]], error: UnreadableCell) -> SpecError:
+    def _unreadable(
+        self, text: str, columns: Iterable[list[str]], error: UnreadableCell
+    ) -> SpecError:
         row = next(cells.index(text) for cells in columns if text in cells)
         return self.input_error(row, f"{quote(text)} {error.finding}", error.remedy)
 
@@ -230,7 +254,9 @@ def _positions_by_name(names: Iterable[str]) -> dict[str, list[int]]:
 
 def csv_reader(text: str, delimiter: str, *, strict: bool = False) -> Any:
     """Return an iterator of rows, whose `line_num` is the line on which the latest one ended."""
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    # `StringIO` would first copy all of the text, at four bytes to a character.
+    lines = map(re.Match.group, _LINE.finditer(text))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 @contextmanager
@@ -270,24 +296,32 @@ def read_sheet(name: str, text: str, required: Sequence[str], remedy: str = "") 
 
 def sheet_under(name: str, text: str, delimiter: str, header_line: int) -> Sheet:
     """Return the sheet whose header ends on this line, after checking the shape of its rows."""
-    reader = csv_reader(text, delimiter)
-    with refusing_bad_csv(name, reader):
-        header = next(
-            [cell.strip() for cell in row] for row in reader if reader.line_num == header_line
-        )
-        rows = [row for row in reader if "".join(row).strip()]
+    try:
+        header, rows = _split(csv_reader(text, delimiter, strict=True), header_line)
+        has_odd_quotes = False
+    except csv.Error:
+        reader = csv_reader(text, delimiter)
+        with refusing_bad_csv(name, reader):
+            header, rows = _split(reader, header_line)
+        has_odd_quotes = True
     if isinstance(text, WorkbookText):
         return Sheet(f"{name}[{text.sheet}]", text, delimiter, header, header_line, rows)
     sheet = Sheet(name, text, delimiter, header, header_line, rows)
-    _check_quotes(sheet)
+    if has_odd_quotes:
+        _check_quotes(sheet)
     _check_row_lengths(sheet)
     return sheet
 
 
+def _split(reader: Any, header_line: int) -> tuple[list[str], list[list[str]]]:
+    """Return the header that ends on this line, and the rows under it that are not empty."""
+    header = next(row for row in reader if reader.line_num == header_line)
+    rows = [row for row in reader if row and (row[0].strip() or "".join(row).strip())]
+    return [cell.strip() for cell in header], rows
+
+
 def _check_quotes(sheet: Sheet) -> None:
     """Refuse a quote that is left open, since it swallows the rows up to the next quote."""
-    if '"' not in sheet.text:
-        return
     # Padding after a closing quote is harmless, but a strict reader refuses it.
     unpadded = re.sub(r'" +', '"', sheet.text)
     reader = csv_reader(unpadded, sheet.delimiter, strict=True)

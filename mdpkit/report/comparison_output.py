@@ -1,8 +1,9 @@
-"""A comparison of policies as a table, as JSON and as CSV."""
+"""A comparison of policies as a table, as JSON and as rows."""
 
 from typing import Any, TextIO
 
-from mdpkit.base.output import write_data, write_rows
+from mdpkit.base.batches import Batch
+from mdpkit.base.output import write_data
 from mdpkit.base.text import listing
 from mdpkit.report.comparison import Comparison, expectation_of
 from mdpkit.report.grid import Cell, write_cells
@@ -42,13 +43,13 @@ def write_comparison_json(comparison: Comparison, out: TextIO, *, long_run: bool
     write_data(data | {"policies": map(record, comparison.order)}, out)
 
 
-def write_comparison_csv(comparison: Comparison, out: TextIO, *, long_run: bool) -> None:
-    """Write a row for each policy."""
+def comparison_rows(comparison: Comparison, *, long_run: bool) -> Batch:
+    """Return a row for each policy."""
     records = list(comparison.flat_records())
     for record in records if long_run else ():
         means = comparison[record["policy"]].long_run
         record.update({f"long_run.{name}": mean for name, mean in means.items()})
-    write_rows([list(records[0]), *(list(for_json(each).values()) for each in records)], out)
+    return Batch.of(records)
 
 
 def write_comparison_table(comparison: Comparison, out: TextIO, *, long_run: bool) -> None:

@@ -1,10 +1,12 @@
-"""A solution as a JSON or CSV file. Both are written a batch at a time, to spare memory."""
+"""A solution as a JSON file, and as rows. Both are made a batch at a time, to spare memory."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import TextIO
 
-from mdpkit.base.columns import Batch, Listed, Numbers, write_batches
+import numpy as np
+
+from mdpkit.base.batches import Batch
+from mdpkit.base.columns import Numbers
 from mdpkit.base.output import write_data
 from mdpkit.model.records import StateTable
 from mdpkit.report.records import Report, states_data
@@ -21,21 +23,16 @@ def write_json(report: Report, out: TextIO) -> None:
     write_data(data, out)
 
 
-def write_csv(report: Report, out: TextIO) -> None:
-    """Write a row for each state. A history adds two columns for each iteration."""
-    write_batches(_states_with_history(report), out)
-
-
-def _states_with_history(report: Report) -> Iterator[Batch]:
-    """Yield the states' columns, with their values and actions after each iteration."""
-    history = report.solution.history
-    actions = [StateTable(each.policy, each.values).actions() for each in history]
+def state_rows(report: Report) -> Iterator[Batch]:
+    """Yield a row for each state. A history adds the value and action after each iteration."""
+    history = [StateTable(each.policy, each.values) for each in report.solution.history]
     start = 0
     for batch in report.states().flat_batches():
+        indices = start + np.arange(batch.n_rows)
         columns = batch.columns
         choices = {key: columns.pop(key) for key in list(columns) if key.startswith(_CHOICES)}
-        for count, (iteration, own_actions) in enumerate(zip(history, actions, strict=True), 1):
-            columns[f"value[{count}]"] = Numbers(iteration.values[start : start + batch.n_rows])
-            columns[f"action[{count}]"] = Listed(list(islice(own_actions, batch.n_rows)))
+        for count, iteration in enumerate(history, 1):
+            columns[f"value[{count}]"] = Numbers(iteration.values[indices])
+            columns[f"action[{count}]"] = iteration.action_column(indices)
         yield Batch(columns | choices, batch.n_rows)
         start += batch.n_rows

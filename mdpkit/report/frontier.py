@@ -2,7 +2,7 @@
 
 from typing import Any, TextIO
 
-from mdpkit.base.output import write_data, write_rows
+from mdpkit.base.output import write_data
 from mdpkit.base.text import counted, listing, printable
 from mdpkit.report.grid import Cell, RightAligned, bound, figure, write_cells
 from mdpkit.report.records import FORMAT_VERSION, for_json, settings_of
@@ -70,10 +70,3 @@ def write_frontier_json(frontier: Frontier, out: TextIO) -> None:
 def _record(point: Corner) -> Any:
     keys = "initial_value", "error_bound", "slope", "measures", "measure_error_bounds", "summary"
     return for_json({key: getattr(point, key) for key in keys})
-
-
-def write_frontier_csv(frontier: Frontier, out: TextIO) -> None:
-    """Write a row for each corner."""
-    records = [for_json(record) for record in frontier.flat_records()]
-    if records:
-        write_rows([list(records[0]), *(list(record.values()) for record in records)], out)

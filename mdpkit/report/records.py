@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array
-from mdpkit.base.columns import json_rows
+from mdpkit.base.batches import json_rows
 from mdpkit.model.display import Style
 from mdpkit.model.mdp import MDP
 from mdpkit.model.records import StateTable, choices_by_action, number, numbers
@@ -133,7 +133,7 @@ class Report:
         """Return the table of the first `most` states, or of all of them."""
         solution = self.solution
         columns: dict[str, Array] = {}
-        if not solution.is_optimal:
+        if not solution.is_optimal and most != 0:
             occupancy = "share" if solution.mdp.is_average else "visits"
             columns[occupancy] = (self.over_all_times or solution).visits
         if self.optimum is not None and self.has_gaps:

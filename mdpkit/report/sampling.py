@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, offsets_of, owners_of
-from mdpkit.base.names import Names
+from mdpkit.base.batches import Batch, row_ranges
+from mdpkit.base.columns import Coded, Numbers
 from mdpkit.base.text import counted
 from mdpkit.learners.result import Learning
+from mdpkit.model.display import Spelling
 from mdpkit.model.mdp import MDP
 from mdpkit.model.records import number, numbers
 from mdpkit.report.grid import RightAligned, write_cells, write_grid
@@ -18,10 +21,11 @@ from mdpkit.report.tables import action_text, shown_count, state_cells, time_cel
 from mdpkit.simulation import statistics
 from mdpkit.simulation.simulate import Simulation, measure_column
 
-_ROWS_AT_ONCE = 2**16
-"""Steps become CSV rows in batches of this many, so that few are Python objects at a time."""
-_READ_BY_ESTIMATE = ("reward", "cost", "terminated", "done", "truncated")
-"""Further headings that `estimate` gives a meaning to, and that a measure must not take."""
+_STEP_HEADINGS = (
+    *("episode", "step", "state", "action", "reward", "cost", "next_state", "ended", "cut"),
+    *("horizon_value", "terminated", "done", "truncated"),
+)
+"""The headings that the steps have, or that `estimate` reads, which a measure must not take."""
 
 
 def simulation_summary(run: Simulation) -> dict[str, Any]:
@@ -112,8 +116,8 @@ def _uncertainty(samples: Array, is_misleading: bool) -> str:
     return f", standard error {error:.2g}, 95% interval {low:.6g} to {high:.6g}"
 
 
-def step_rows(run: Simulation) -> Iterator[Sequence[Any]]:
-    """Yield the CSV header, and then a row for each step of a simulation.
+def step_rows(run: Simulation) -> Iterator[Batch]:
+    """Yield a row for each step of a simulation.
 
     `ended` is for reaching a terminal state, and `cut` for any other end of an episode. If the
     model has horizon values, `horizon_value` is the part of a last reward that comes from one.
@@ -123,48 +127,44 @@ def step_rows(run: Simulation) -> Iterator[Sequence[Any]]:
     mdp = run.mdp
     steps = run.steps
     has_horizon_values = mdp.horizon is not None and bool(mdp.horizon_values[~mdp.terminal].any())
-    header = ["episode", "step", "state", "action", mdp.objective, "next_state", "ended", "cut"]
-    if has_horizon_values:
-        header.append("horizon_value")
     further = {} if run.step_shocks is None else {"shock": run.step_shocks}
-    taken = {*header, *further, *_READ_BY_ESTIMATE, "horizon_value"}
+    taken = {*_STEP_HEADINGS, *further}
     further |= {measure_column(name, taken): own for name, own in run.step_measures.items()}
-    yield [*header, *further]
 
     first_steps = offsets_of(run.lengths)
     step_episodes = owners_of(first_steps)
-    action_names = np.array(Names(mdp.actions).names if mdp.has_actions else [None], object)
-    known_labels: dict[int, str] = {}
-    for start in range(0, len(step_episodes), _ROWS_AT_ONCE):
-        batch = slice(start, start + _ROWS_AT_ONCE)
-        episodes = step_episodes[batch]
-        times = start + np.arange(len(episodes)) - first_steps[episodes]
-        next_states = steps.next_states[batch]
+    spelling = Spelling(mdp.states, mdp.actions, "file")
+    labels = partial(_state_labels, mdp, {})
+    for rows in row_ranges(len(step_episodes)):
+        episodes = step_episodes[rows]
+        times = rows - first_steps[episodes]
+        actions = np.where(mdp.has_actions, mdp.pair_actions[steps.pairs[rows]], np.int64(-1))
+        next_states = steps.next_states[rows]
         ended = mdp.terminal[next_states]
         cut = (times + 1 == run.lengths[episodes]) & ~ended
-        columns = [
-            episodes + 1,
-            times,
-            _state_labels(mdp, steps.states[batch], known_labels),
-            action_names[mdp.pair_actions[steps.pairs[batch]]],
-            steps.rewards[batch],
-            _state_labels(mdp, next_states, known_labels),
-            ended,
-            cut,
-        ]
+        columns = {
+            "episode": Numbers(episodes + 1),
+            "step": Numbers(times),
+            "state": Coded.of(steps.states[rows], labels),
+            "action": spelling.action_column(actions),
+            mdp.objective: Numbers(steps.rewards[rows]),
+            "next_state": Coded.of(next_states, labels),
+            "ended": Numbers(ended),
+            "cut": Numbers(cut),
+        }
         if has_horizon_values:
             is_at_horizon = cut & (times + 1 == mdp.horizon)
             horizon_values = mdp.sign * mdp.discount * mdp.horizon_values[next_states] + 0.0
-            columns.append(np.where(is_at_horizon, horizon_values, 0))
-        columns += [amounts[batch] for amounts in further.values()]
-        yield from zip(*(column.tolist() for column in columns), strict=True)
+            columns["horizon_value"] = Numbers(np.where(is_at_horizon, horizon_values, 0))
+        columns |= {name: Numbers(amounts[rows]) for name, amounts in further.items()}
+        yield Batch(columns, len(rows))
 
 
-def _state_labels(mdp: MDP, states: Array, known: dict[int, str]) -> Array:
+def _state_labels(mdp: MDP, known: dict[int, str], states: Array) -> list[str]:
     """Return each state's label. Labels are slow to make, so `known` keeps those made so far."""
-    new = [state for state in np.unique(states).tolist() if state not in known]
+    new = [state for state in states.tolist() if state not in known]
     known.update(zip(new, map(str, mdp.states.names_at(np.array(new, np.int64))), strict=True))
-    return np.array([known[state] for state in states.tolist()], object)
+    return [known[state] for state in states.tolist()]
 
 
 def learning_summary(run: Learning) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """`simulate`, which runs episodes of a policy and sets their returns beside its exact value."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.batches import Batch
 from mdpkit.base.checks import checked_integer
+from mdpkit.base.columns import Column, Numbers
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.text import counted
 from mdpkit.model.display import Displayed
@@ -197,20 +199,19 @@ class Simulation(Displayed):
             self.policy, simulator, episodes, self.max_steps, self.seed, steps_to_keep=n_steps
         )[1]
 
-    def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
-        """Yield a record for each of the first `most` episodes, or for all."""
-        rows = zip(
-            self.returns[:most].tolist(),
-            self.lengths[:most].tolist(),
-            self.were_cut[:most].tolist(),
-            strict=True,
-        )
-        for episode, (episode_return, length, was_cut) in enumerate(rows, 1):
-            record = {"episode": episode, "return": episode_return, "steps": length, "cut": was_cut}
-            yield record | {
-                measure_column(name, record): float(totals[episode - 1])
-                for name, totals in self.measure_totals.items()
-            }
+    def flat_table(self, most: int | None = None) -> Batch:
+        """Return a row for each of the first `most` episodes, or for all."""
+        arrays = {
+            "episode": np.arange(1, len(self.returns) + 1),
+            "return": self.returns,
+            "steps": self.lengths,
+            "cut": self.were_cut,
+        }
+        arrays |= {measure_column(name, arrays): own for name, own in self.measure_totals.items()}
+        columns: dict[str, Column] = {
+            name: Numbers(array[:most], is_for_python=True) for name, array in arrays.items()
+        }
+        return Batch(columns, len(self.returns[:most]))
 
     def __repr__(self) -> str:
         episodes = counted(len(self.returns), "episode")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs, pieces
+from mdpkit.base.batches import Batch
 from mdpkit.base.text import counted
 from mdpkit.model.criterion import CriterionName, Objective
 from mdpkit.model.display import Displayed, Style
@@ -308,7 +309,7 @@ class Solution(Measured, Displayed):
             q = mdp.sign * self._q[: mdp.state_offsets[count]] + (0 if mdp.has_actions else np.nan)
         return StateTable(self.policy, self.values, figures, own, tied, q, most, style)
 
-    def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
+    def flat_table(self, most: int | None = None) -> Batch:
         """A row of a data frame for each state.
 
         Args:
@@ -316,7 +317,7 @@ class Solution(Measured, Displayed):
         """
         heading = "share" if self.mdp.is_average else "visits"
         figures = {} if self.is_optimal else {heading: self.visits}
-        return self.state_table(figures, False, most, "python").flat_records()
+        return self.state_table(figures, False, most, "python").flat_table()
 
     def __repr__(self) -> str:
         facts = [counted(self.mdp.n_states, "state"), str(self.mdp.criterion)]

@@ -4,14 +4,18 @@ A sheet holds only transitions. It cannot mark a state as terminal, so such a st
 instead. If it has a terminal value, it pays that on a step to an added state, which loops for free.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mdpkit.base.arrays import owners_of
+from mdpkit.base.batches import Batch, row_ranges, write_batches
+from mdpkit.base.columns import Coded, Numbers
 from mdpkit.base.errors import input_error
-from mdpkit.base.output import replacing, write_rows
+from mdpkit.base.output import replacing
 from mdpkit.base.text import nearest, quote
 from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
@@ -25,7 +29,6 @@ from mdpkit.writers.flat import (
     never_stopping_notes,
     state_names,
     transition_columns,
-    transition_rows,
 )
 
 _END = "(end)"
@@ -37,27 +40,39 @@ def write(mdp: MDP, path: Path, notes: list[str]) -> None:
     notes.extend(never_stopping_notes(mdp))
     notes[:0] = _sheet_notes(mdp)  # These go first, since they say how to load the file.
     with replacing(path) as out:
-        write_rows(_rows(mdp, outcomes), out)
+        write_batches(_rows(mdp, outcomes), out, "\t" if path.suffix.lower() == ".tsv" else ",")
 
 
-def _rows(mdp: MDP, outcomes: Outcomes) -> Iterator[Sequence[Any]]:
-    """Yield the header, the model's own transitions, and those that stand for stopping."""
+def _rows(mdp: MDP, outcomes: Outcomes) -> Iterator[Batch]:
+    """Yield the model's own transitions, and then those that stand for stopping."""
     names = state_names(mdp)
     _check_names([*names, *action_names(mdp)])
-    yield (*transition_columns(mdp), *_measure_columns(mdp))
-    amounts = [own.tolist() for own in outcomes.measures.values()]
-    for row, *own in zip(transition_rows(mdp, outcomes, names), *amounts, strict=True):
-        yield (*row, *own)
+    headings = (*transition_columns(mdp), *_measure_columns(mdp))
+    pairs = owners_of(outcomes.offsets)
+    states = Coded(names, np.arange(mdp.n_states))
+    actions = Coded(action_names(mdp) if mdp.has_actions else [None], mdp.pair_actions)
+    for rows in row_ranges(len(pairs)):
+        columns = [
+            states.at(mdp.pair_states[pairs[rows]]),
+            actions.at(pairs[rows]),
+            states.at(outcomes.targets[rows]),
+            Numbers(outcomes.probabilities[rows]),
+            Numbers(as_payoffs(mdp, outcomes.rewards[rows])),
+            *(Numbers(amounts[rows]) for amounts in outcomes.measures.values()),
+        ]
+        yield Batch(dict(zip(headings, columns, strict=True)), len(rows))
+    yield Batch.of(dict(zip_longest(headings, row)) for row in _stopping_rows(mdp, names))
 
-    blanks = [None] * len(amounts)
+
+def _stopping_rows(mdp: MDP, names: list[Name]) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows that stand for stopping, without their measures, which are blank."""
     stop = "stop" if mdp.has_actions else None
     terminal_values = as_payoffs(mdp, mdp.terminal_values)
     for state in np.flatnonzero(mdp.terminal):
         value = float(terminal_values[state])
-        target = _END if value else names[state]
-        yield names[state], stop, target, 1, value, *blanks
+        yield names[state], stop, _END if value else names[state], 1, value
     if terminal_values.any():
-        yield _END, stop, _END, 1, 0, *blanks
+        yield _END, stop, _END, 1, 0
 
 
 def _measure_columns(mdp: MDP) -> list[str]:

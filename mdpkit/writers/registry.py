@@ -18,6 +18,7 @@ WRITERS = {
     ".toml": "mdpkit.writers.listed_spec",
     ".json": "mdpkit.writers.listed_spec",
     ".csv": "mdpkit.writers.csv_rows",
+    ".tsv": "mdpkit.writers.csv_rows",
     ".npz": "mdpkit.writers.npz",
     ".prism": "mdpkit.writers.prism_file",
     ".pm": "mdpkit.writers.prism_file",

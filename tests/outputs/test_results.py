@@ -7,9 +7,10 @@ import pickle
 
 import pandas as pd
 import pytest
+from models import write_csv
 
 import mdpkit
-from mdpkit.report.files import write_csv, write_json
+from mdpkit.report.files import write_json
 from mdpkit.report.policy_file import read_policy
 from mdpkit.report.records import Report
 from mdpkit.report.tables import write_table

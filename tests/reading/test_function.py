@@ -11,10 +11,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from models import write_csv
 
 import mdpkit
 from mdpkit import Limits, from_function
-from mdpkit.report.files import write_csv, write_json
+from mdpkit.report.files import write_json
 from mdpkit.report.policy_file import read_policy
 from mdpkit.report.records import Report
 from mdpkit.writers.registry import writer_for

@@ -10,10 +10,16 @@ import tomli
 from scipy import sparse
 
 import mdpkit
+from mdpkit.base.batches import write_batches
+from mdpkit.report.files import state_rows
 
 
 def compiled(text, **options):
     return mdpkit.from_spec(tomli.loads(text), **options)
+
+
+def write_csv(report, out):
+    write_batches(state_rows(report), out)
 
 
 def refusal(text, **options):
