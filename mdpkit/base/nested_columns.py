@@ -15,7 +15,7 @@ from mdpkit.base.output import as_json, quoted
 
 @dataclass(frozen=True)
 class Ragged(Column):
-    """A list for each row, none empty: row `i` has `offsets[i]:offsets[i + 1]` of `items`."""
+    """A list for each row: row `i` has the values `offsets[i]:offsets[i + 1]` of `items`."""
 
     items: Column
     offsets: Array
@@ -29,8 +29,8 @@ class Ragged(Column):
         return [f"[{', '.join(own)}]" for own in _by_row(self.items.json_texts(), self.offsets)]
 
     def cells(self, delimiter: str) -> list[str]:
-        """A JSON array for each row."""
-        return quoted(self.json_texts(), delimiter)
+        """A JSON array for each row, or nothing for an empty list."""
+        return quoted(("" if text == "[]" else text for text in self.json_texts()), delimiter)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,14 @@ def policy_from_choices(
         problems.extend(unavailable(mdp, state, name, where).problems)
     problems.raise_if_any()
     is_chosen = (pairs >= 0) & (is_named | actions.has(None))
-    weights = np.bincount(pairs[is_chosen], probabilities[options[is_chosen]], mdp.n_pairs)
+    pairs, probabilities = pairs[is_chosen], probabilities[options[is_chosen]]
+    # Most policies list each state in order with one action, and so have nothing more to check.
+    deciding = np.flatnonzero(~mdp.terminal)
+    if (probabilities == 1).all() and np.array_equal(states[is_chosen], deciding):
+        by_state = np.full(mdp.n_states, -1)
+        by_state[deciding] = pairs
+        return Policy.from_pairs(mdp, by_state)
+    weights = np.bincount(pairs, probabilities, mdp.n_pairs)
     return _policy_from_weights(mdp, weights.astype(float, copy=False), site)
 
 

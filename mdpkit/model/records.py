@@ -26,6 +26,8 @@ from mdpkit.model.states import ChosenAction, choices_of
 
 _TIMES_PER_ROW = 16
 """In the size of a batch, this many times of a deterministic schedule count as one row."""
+_BITS_IN_A_SET = 12
+"""With no more actions than this, a batch has far fewer sets of them than it has states."""
 _CHOICE_KEYS = ("choices", "choices_then")
 
 
@@ -166,13 +168,21 @@ class StateTable:
         return self._spelling.action_column(self.policy.mdp.pair_actions[rows])
 
     def _ties(self, indices: Array, tied: Array) -> Column:
-        """Each state's list of ties, which for most is empty."""
+        """Each state's list of ties."""
         offsets = _offsets(self.policy, indices)
         rows = offsets[0] + np.flatnonzero(tied[offsets[0] : offsets[-1]])
-        owners = np.searchsorted(offsets, rows, "right") - 1
-        with_ties, counts = np.unique(owners, return_counts=True)
-        none = Coded([[]], np.zeros(len(indices), np.intp))
-        return Patched(none, with_ties, Ragged(self._actions_at(rows), offsets_of(counts)))
+        firsts = np.searchsorted(rows, offsets)
+        shown = self._spelling.actions
+        if len(shown) > _BITS_IN_A_SET:
+            return Ragged(self._actions_at(rows), firsts)
+        # With few actions there are few different lists. Each is coded by a bit for each action.
+        bits = np.int64(1) << self.policy.mdp.pair_actions[rows].astype(np.int64)
+        sets = np.diff(np.append(0, np.cumsum(bits))[firsts])
+
+        def members(chosen: int) -> list[Any]:
+            return [action for at, action in enumerate(shown) if chosen >> at & 1]
+
+        return Coded.of(sets, lambda used: list(map(members, used.tolist())))
 
     def _q_tables(self, indices: Array, q: Array) -> Column:
         """Each state's Q values, by action."""
