@@ -150,10 +150,6 @@ class GymTask:
         """Return the policy that was given to `follow`."""
         return self._followed
 
-    def policy_value(self, policy: Any) -> float:
-        """Return NaN, as there is no model in which to evaluate a policy."""
-        return np.nan
-
     def _state_of(self, observation: Any, info: Mapping[str, Any], truncated: bool = False) -> int:
         """Return the state of this observation with its present mask, adding it if it is new."""
         number = self._observations.index(observation)

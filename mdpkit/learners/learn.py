@@ -110,7 +110,7 @@ def learn(
         seed: The seed of all runs. By default a fresh one, which the result reports.
         threads: How many runs in a model go at once, by default one a core. It does not change
             the result.
-        progress: A function that is called, after each score, with the share of the work done.
+        progress: A function that is called, now and then, with the share of the work done.
 
     Returns:
         The first run's values and policy, and the history of every run.

@@ -1,8 +1,7 @@
 """Learning in a model, whose exact answer is known and is used to score the learner."""
 
-import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -12,12 +11,12 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, first_in_rows, offsets_of, reduce_rows
 from mdpkit.base.errors import SpecError
+from mdpkit.learners.policy_values import values_from_start
 from mdpkit.learners.task import DEFAULT_MAX_STEPS, TaskInfo
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, ranks_of
 from mdpkit.model.time_varying import TimeVaryingMDP, action_sets, spread
 from mdpkit.simulation.behaviour import FixedPolicy, fixed_policy
-from mdpkit.simulation.simulate import value_from_start
 from mdpkit.simulation.simulator import Simulator, layout_of, simulator_of, slots_at
 from mdpkit.solvers.solution import ConvergenceError, Solution
 from mdpkit.solvers.solve import as_policy, evaluate, solve
@@ -40,7 +39,6 @@ class ModelTask:
         self._layout = layout_of(mdp)
         self._simulator = simulator_of(mdp)
         self._followed: Policy | None = None
-        self._policy_values: dict[bytes, float] = {}
 
     @cached_property
     def exact(self) -> Solution | None:
@@ -90,37 +88,51 @@ class ModelTask:
         return [actions[action] for action in self.mdp.pair_actions.tolist()]
 
     def state_values(self, estimates: Array, is_by_pair: bool, times: Array | None = None) -> Array:
-        """Return each state's estimate, or its final value where the process has stopped."""
+        """Return each state's estimate, or its final value where the process has stopped.
+
+        Given several tables, one in each row, it returns a row for each.
+        """
         mdp = self.mdp
         values = estimates_at(mdp, estimates, is_by_pair, times)
         if is_by_pair:
-            values = reduce_rows(np.fmax, values, mdp.state_offsets, 0.0)
+            shape = values.shape[:-1]
+            offsets = _repeated(mdp.state_offsets, math.prod(shape))
+            values = reduce_rows(np.fmax, values.ravel(), offsets, 0.0).reshape(*shape, -1)
         has_stopped = mdp.terminal if times is None else mdp.terminal | (times == mdp.horizon)
         final_values = mdp.horizon_values if mdp.horizon else mdp.terminal_values
         return np.where(has_stopped, final_values, values)
 
     def greedy_policy(self, preferences: Array) -> Policy:
         """Return the greedy policy, which under a horizon has an action for each time."""
-        n_times = self.mdp.horizon or 1
-        action_counts = np.tile(np.diff(self.mdp.state_offsets), n_times)
-        offsets = offsets_of(action_counts)
-        preferences = _by_model_row(self.mdp, preferences, -np.inf)
-        best = reduce_rows(np.maximum, preferences, offsets, 0)
-        pairs = first_in_rows(preferences >= np.repeat(best, action_counts), offsets)
-        return Policy(self.mdp, ranks_of(pairs, offsets).reshape(n_times, -1))
+        return Policy(self.mdp, self.greedy_ranks(preferences[np.newaxis])[0])
+
+    def greedy_ranks(self, preferences: Array) -> Array:
+        """Return the `ranks` of the greedy policy for each row of preferences."""
+        n_tables, n_times = len(preferences), self.mdp.horizon or 1
+        offsets = _repeated(self.mdp.state_offsets, n_tables * n_times)
+        by_row = _by_model_row(self.mdp, preferences, -np.inf).ravel()
+        best = reduce_rows(np.maximum, by_row, offsets, 0)
+        pairs = first_in_rows(by_row >= np.repeat(best, np.diff(offsets)), offsets)
+        return ranks_of(pairs, offsets).reshape(n_tables, n_times, -1)
 
     def followed_policy(self) -> Policy:
         """Return the policy that was given to `follow`."""
         assert self._followed is not None
         return self._followed
 
-    def policy_value(self, policy: Policy) -> float:
-        """Return the policy's exact value from the start. Each policy is evaluated only once."""
-        # The only stochastic policy that is ever scored is the followed one.
-        key = b"" if policy.ranks is None else hashlib.blake2b(policy.ranks.tobytes()).digest()
-        if key not in self._policy_values:
-            self._policy_values[key] = value_from_start(replace(policy, mdp=self._scored))
-        return self._policy_values[key]
+    def followed_value(self) -> float:
+        """Return the exact value from the start of the policy that was given to `follow`."""
+        value = None if self.exact is None else self.exact.mean_over(self.mdp.start)
+        return math.nan if value is None else value
+
+    def policy_values(self, policies: Sequence[Array]) -> Iterator[float]:
+        """Yield the exact value from the start of each policy, which is given by its `ranks`."""
+        return values_from_start(self._scored, policies)
+
+
+def _repeated(state_offsets: Array, count: int) -> Array:
+    """Return the offsets of the states in this many tables of pairs, one after another."""
+    return offsets_of(np.tile(np.diff(state_offsets), count))
 
 
 def _as_learned(mdp: MDP) -> MDP:
@@ -136,26 +148,30 @@ def estimates_at(mdp: MDP, estimates: Array, is_by_pair: bool, times: Array | No
     """Pick one estimate for each state, or each pair, from a table that has one for every time.
 
     It is the one at the state's time in `times`, or else at time 0. A pair that is not available
-    then has NaN.
+    then has NaN. Given several tables, one in each row, it returns a row for each.
     """
     if is_by_pair:
         estimates = _by_model_row(mdp, estimates, np.nan)
-    by_time = estimates.reshape(mdp.horizon or 1, -1)
+    n_times = mdp.horizon or 1
+    by_time = estimates.reshape(*estimates.shape[:-1], n_times, estimates.shape[-1] // n_times)
     if times is None:
-        return np.asarray(by_time[0])
+        return by_time[..., 0, :]
     item_times = times[mdp.pair_states] if is_by_pair else times
-    rows = np.minimum(item_times, len(by_time) - 1)  # The horizon itself has no row.
-    return np.asarray(by_time[rows, np.arange(len(rows))])
+    rows = np.minimum(item_times, n_times - 1)  # The horizon itself has no row.
+    return by_time[..., rows, np.arange(len(rows))]
 
 
 def _by_model_row(mdp: MDP, table: Array, missing: float) -> Array:
     """Put a table of every time's pairs, which is in the order of the layout, in the model's."""
     if action_sets(mdp) is None:
         return table
-    by_time = enumerate(table.reshape(-1, mdp.n_pairs))
-    return np.concatenate(
-        [spread(mdp, time, own[slots_at(mdp, time)], missing) for time, own in by_time]
+    slots = np.concatenate(
+        [
+            spread(mdp, time, time * mdp.n_pairs + slots_at(mdp, time), -1)
+            for time in range(mdp.horizon or 1)
+        ]
     )
+    return np.where(slots < 0, missing, table[..., slots])
 
 
 def _most_transitions(mdp: MDP) -> int:

@@ -78,6 +78,3 @@ class LearningTask(Protocol):
 
     def followed_policy(self) -> Any:
         """Return the policy that was given to `follow`."""
-
-    def policy_value(self, policy: Any) -> float:
-        """Return a policy's exact value from the start, or NaN if that is not known."""

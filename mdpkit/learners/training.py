@@ -7,20 +7,25 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.columns import Coded
 from mdpkit.base.errors import DivergenceError
 from mdpkit.learners.learner import Learner, Rule
-from mdpkit.learners.model_task import estimates_at
+from mdpkit.learners.model_task import ModelTask, estimates_at
 from mdpkit.learners.parts import Parts
 from mdpkit.learners.recording import Record, Recording
 from mdpkit.learners.result import History, Learning
+from mdpkit.learners.snapshots import Tables, legs, run_leg, run_leg_compiled
 from mdpkit.learners.task import LearningTask
+from mdpkit.model.policy import rank_type
 from mdpkit.simulation.behaviour import FixedPolicy
-from mdpkit.simulation.episodes import EpisodeLog, batches, empty_log, run_compiled, run_episodes
+from mdpkit.simulation.episodes import EpisodeLog, empty_log
 from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.timeline import policy_at
 
 _DIVERGENCE_FACTOR = 1e4
 """A value this many times larger than any return could be has diverged."""
+_SHARE_OF_EPISODES = 0.8
+"""The share of the progress that the runs stand for. Evaluating their policies is the rest."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,10 @@ class Run:
     """One run from fresh tables. Only the first run keeps its rule and its records."""
 
     log: EpisodeLog
-    errors: list[float]
-    policy_values: list[float]
+    errors: Array
+    """The error at each checkpoint."""
+    policies: list[bytes]
+    """The ranks of the greedy policy at each checkpoint, if it seeks the best one in a model."""
     rule: Rule | None
     records: Sequence[Record]
 
@@ -54,8 +61,14 @@ class Trainer:
         # Under a horizon, a state that can occur at only one time is scored at that time.
         self._truth = None if task.exact is None else task.exact.at_own_times()
         self._progress = progress
-        self._checkpoints_passed = 0
-        self._checkpoints_in_all = runs * len(checkpoints)
+        self._episodes_done = 0
+        self._episodes_in_all = runs * self._info.episodes
+        table_size = self._info.layout.n_pairs * self._info.n_times
+        self._legs = legs(checkpoints, self._info.max_steps, table_size, task.is_compiled)
+        self._is_checkpoint = np.zeros(self._info.episodes + 1, bool)
+        self._is_checkpoint[checkpoints] = True
+        self._policies: dict[bytes, bytes] = {}
+        """One copy of each greedy policy that has been seen, which all runs share."""
 
     def run(self, seed: np.random.SeedSequence) -> Run:
         """Learn from fresh tables. The seed is one of those spawned from the user's."""
@@ -66,28 +79,31 @@ class Trainer:
         is_recorded = is_first_run and "record" in self._parts.options
         recording = Recording(rule, info) if is_recorded else None
         agent = recording or rule
-        loop = run_compiled if self._task.is_compiled and not is_recorded else run_episodes
+        loop = run_leg_compiled if self._task.is_compiled and not is_recorded else run_leg
         environment = self._task.environment(rng)
+        tables = Tables(rule.table.values, _preferences(rule), getattr(rule, "gain", np.zeros(1)))
 
         log = empty_log(info.episodes)
-        errors = []
-        policy_values = []
+        errors, policies = [], []
         largest_reward = 0.0
-        episodes_done = 0
-        for checkpoint in self._checkpoints.tolist():
-            for first, end in batches(episodes_done, checkpoint, info.max_steps):
-                with np.errstate(all="ignore"):  # Overflow is reported below, as divergence.
-                    largest_in_batch = loop(
-                        environment, agent, info.discount, info.max_steps, rng, log, first, end
-                    )
-                largest_reward = max(largest_reward, largest_in_batch)
-                self._check_divergence(rule, largest_reward, log, end)
-            episodes_done = checkpoint
-            errors.append(self._error(rule))
-            policy_values.append(self._policy_value(rule))
-            self._report_progress()
+        for leg in self._legs:
+            stops = leg[1:]
+            snapshots = Tables(*(np.empty((len(stops), len(table))) for table in tables))
+            largest = np.zeros(len(stops))
+            with np.errstate(all="ignore"):  # Overflow is reported below, as divergence.
+                settings = info.discount, info.max_steps, rng, log
+                loop(environment, agent, *settings, leg, tables, snapshots, largest)
+            largest = np.maximum.accumulate(np.maximum(largest, largest_reward))
+            largest_reward = largest[-1]
+            self._check_divergence(snapshots, largest, log, stops)
+            if self._is_checkpoint[stops].any():
+                scored = Tables(*(copies[self._is_checkpoint[stops]] for copies in snapshots))
+                errors.append(self._errors(scored, rule.table.is_by_pair))
+                policies += self._greedy_policies(scored)
+            self._episodes_done += int(leg[-1] - leg[0])
+            self._report(_SHARE_OF_EPISODES * self._episodes_done / self._episodes_in_all)
         records = recording.records if recording else ()
-        return Run(log, errors, policy_values, rule if is_first_run else None, records)
+        return Run(log, np.concatenate(errors), policies, rule if is_first_run else None, records)
 
     def result(self, runs: list[Run], seed: int) -> Learning:
         """Gather the runs, in the order of their seeds, into what `learn` returns."""
@@ -116,6 +132,7 @@ class Trainer:
             _layout=self._info.layout,
             _pair_actions=pair_actions,
         )
+        self._report(1.0)
         if self._truth is None or self._truth.times is None:
             return learning
         return replace(learning, at_own_times=self._at_own_times(learning, rule, self._truth))
@@ -131,7 +148,7 @@ class Trainer:
             were_cut=np.array([run.log.truncated for run in runs]),
             checkpoints=self._checkpoints,
             errors=np.array([run.errors for run in runs]),
-            policy_values=np.array([run.policy_values for run in runs]),
+            policy_values=self._policy_values(runs),
         )
 
     def _at_own_times(self, learning: Learning, rule: Rule, truth: Solution) -> Learning:
@@ -162,35 +179,58 @@ class Trainer:
             return self._task.followed_policy()
         return self._task.greedy_policy(_preferences(rule))
 
-    def _policy_value(self, rule: Rule) -> float:
-        """Return the exact value of the rule's policy from the start, or NaN without a model."""
-        if self._task.mdp is None:
-            return np.nan
-        return self._task.policy_value(self._policy(rule))
+    def _greedy_policies(self, snapshots: Tables) -> list[bytes]:
+        """Return the greedy policy of each snapshot, if it is to be scored."""
+        if self._learner.is_prediction or not isinstance(self._task, ModelTask):
+            return []
+        policies = map(np.ndarray.tobytes, self._task.greedy_ranks(snapshots.preferences))
+        return [self._policies.setdefault(policy, policy) for policy in policies]
 
-    def _error(self, rule: Rule) -> float:
-        """Return the root mean square error of the values, or NaN if none can be scored."""
+    def _policy_values(self, runs: list[Run]) -> Array:
+        """Return the exact value of the policy, by run and checkpoint. It needs a model."""
+        task, shape = self._task, (len(runs), len(self._checkpoints))
+        if not isinstance(task, ModelTask):
+            return np.full(shape, np.nan)
+        if self._learner.is_prediction:
+            return np.full(shape, task.followed_value())
+        policies = Coded.of_values(policy for run in runs for policy in run.policies)
+        dtype, n_states = rank_type(task.mdp.state_offsets), task.mdp.n_states
+        ranks = [np.frombuffer(policy, dtype).reshape(-1, n_states) for policy in policies.items]
+        values: list[float] = []
+        for value in task.policy_values(ranks):
+            self._report(1 - (1 - _SHARE_OF_EPISODES) * (1 - len(values) / len(ranks)))
+            values.append(value)
+        return np.array(values)[policies.codes].reshape(shape)
+
+    def _errors(self, snapshots: Tables, is_by_pair: bool) -> Array:
+        """Return the root mean square error of each snapshot, or NaN if no value can be scored."""
         truth = self._truth
-        if truth is None:
-            return np.nan
-        is_scored = ~truth.mdp.terminal & np.isfinite(truth.values)
-        if not is_scored.any():
-            return np.nan
+        is_scored = False if truth is None else ~truth.mdp.terminal & np.isfinite(truth.values)
+        if truth is None or not np.any(is_scored):
+            return np.full(len(snapshots.gain), np.nan)
+        if self._info.is_average:
+            values = snapshots.gain
+        else:
+            by_state = self._task.state_values(snapshots.estimates, is_by_pair, truth.times)
+            values = by_state.compress(is_scored, axis=1)
         with np.errstate(over="ignore"):
-            errors = self._values(rule, truth.times)[is_scored] - truth.values[is_scored]
-            return float(np.sqrt(np.mean(errors**2)))
+            errors = self._info.signed(values) - truth.values[is_scored]
+            return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
 
     def _check_divergence(
-        self, rule: Rule, largest_reward: float, log: EpisodeLog, episodes: int
+        self, snapshots: Tables, largest_rewards: Array, log: EpisodeLog, stops: Array
     ) -> None:
         """Raise if an estimate is not finite, or is far beyond what the rewards could add up to."""
         discount = self._info.discount
-        effective_horizon = 1 / (1 - discount) if discount < 1 else float(log.lengths.sum())
-        largest_return = abs(self._parts.initial_value()) + effective_horizon * largest_reward
-        largest_estimate = np.abs(rule.table.values).max(initial=0)
-        is_plausible = largest_estimate <= _DIVERGENCE_FACTOR * largest_return
-        if is_plausible and np.isfinite(_preferences(rule)).all():
+        effective_horizon = 1 / (1 - discount) if discount < 1 else log.lengths.cumsum()[stops - 1]
+        with np.errstate(over="ignore"):
+            largest_returns = abs(self._parts.initial_value()) + effective_horizon * largest_rewards
+            most = _DIVERGENCE_FACTOR * largest_returns
+        is_plausible = np.abs(snapshots.estimates).max(axis=1, initial=0) <= most
+        is_plausible &= np.isfinite(snapshots.preferences).all(axis=1)
+        if is_plausible.all():
             return
+        episodes = stops[is_plausible.argmin()]
         remedy = "use a smaller step size"
         if self._learner.takes("trace"):
             remedy += ", or replacing traces"
@@ -198,10 +238,9 @@ class Trainer:
             f"the values of {self._learner.name} diverged within {episodes:,} episodes; {remedy}"
         )
 
-    def _report_progress(self) -> None:
-        self._checkpoints_passed += 1
+    def _report(self, share: float) -> None:
         if self._progress is not None:
-            self._progress(self._checkpoints_passed / self._checkpoints_in_all)
+            self._progress(share)
 
 
 def _preferences(rule: Rule) -> Array:

@@ -19,8 +19,9 @@ from mdpkit.report.grid import RightAligned, write_cells, write_grid
 from mdpkit.report.records import FORMAT_VERSION, settings_of, states_data
 from mdpkit.report.tables import action_text, shown_count, state_cells, time_cell, time_line, title
 from mdpkit.simulation import statistics
-from mdpkit.simulation.simulate import Simulation, measure_column
+from mdpkit.simulation.simulate import SampledConstraint, Simulation, measure_column
 
+_VERDICTS = {True: "met", False: "NOT MET", None: "undecided"}
 _STEP_HEADINGS = (
     *("episode", "step", "state", "action", "reward", "cost", "next_state", "ended", "cut"),
     *("horizon_value", "terminated", "done", "truncated"),
@@ -54,7 +55,7 @@ def simulation_summary(run: Simulation) -> dict[str, Any]:
 
 
 def _measure_data(run: Simulation) -> dict[str, Any]:
-    """Return the tables of the measures and of the summary, leaving out any that is empty."""
+    """Return the tables of the measures and what follows from them, but for any that is empty."""
     misleading = run.misleading_measures
     tables = {
         "measures": {name: number(mean) for name, mean in run.measures.items()},
@@ -64,6 +65,15 @@ def _measure_data(run: Simulation) -> dict[str, Any]:
         },
         "exact_measures": {name: number(exact) for name, exact in run.exact_measures.items()},
         "summary": {name: number(figure) for name, figure in run.summary.items()},
+        "constraints": {
+            name: {
+                "slack": number(each.slack),
+                "interval": [number(end) for end in each.interval],
+                "exact_slack": number(each.exact_slack),
+                "met": each.is_met,
+            }
+            for name, each in run.constraints.items()
+        },
     }
     return {key: table for key, table in tables.items() if table}
 
@@ -94,7 +104,19 @@ def write_simulation(run: Simulation, out: TextIO) -> None:
         rows.append((f"mean {name}{' per step' if run.mdp.is_average else ''}", text))
     for name, figure in run.summary.items():
         rows.append((name, "undefined" if figure is None else f"{figure:.6g}, from these means"))
+    rows += [(f"constraint {name}", _verdict(each)) for name, each in run.constraints.items()]
     write_grid(rows, out)
+
+
+def _verdict(constraint: SampledConstraint) -> str:
+    """Return whether a constraint is met, and the slacks that tell."""
+    text = f"{_VERDICTS[constraint.is_met]}: mean slack {constraint.slack:.6g}"
+    low, high = constraint.interval
+    if not math.isnan(low):
+        text += f", 95% interval {low:.6g} to {high:.6g}"
+    if constraint.exact_slack is not None:
+        text += f"; exact {constraint.exact_slack:.6g}"
+    return text
 
 
 def _name_of_return(run: Simulation) -> str:

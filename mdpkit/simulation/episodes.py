@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.checks import checked_integer
-from mdpkit.base.jit import allocation_free_kernel
+from mdpkit.base.jit import allocation_free_kernel, inlined
 from mdpkit.simulation.behaviour import BehaviourPolicy
 from mdpkit.simulation.simulator import RUNNING, TERMINATED, TRUNCATED
 
@@ -76,6 +76,7 @@ def empty_log(episodes: int) -> EpisodeLog:
     return EpisodeLog(np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes, bool))
 
 
+@inlined
 def run_episodes(
     environment: Environment,
     agent: Agent,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from mdpkit.base.text import counted
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.model.question import Constraint
 from mdpkit.simulation import statistics
 from mdpkit.simulation.episodes import seed_of
 from mdpkit.simulation.rollouts import Steps, mean_shocks, roll_out, shock_totals, too_many_steps
@@ -36,6 +37,22 @@ _STEPS_TO_TERMINATE = 1000
 """However low the discount, an episode that may terminate is given this long to do so."""
 _NEGLIGIBLE_WEIGHT = 1e-9
 """By default, an episode is truncated when `discount ** time` has fallen to this."""
+
+
+class SampledConstraint(NamedTuple):
+    """How a simulated policy stands with one constraint. A slack below 0 breaks it.
+
+    Attributes:
+        slack: Its mean over the episodes.
+        interval: The 95% confidence interval of that mean.
+        exact_slack: Its expectation, or None where none can be proved.
+        is_met: The verdict, by the exact slack or else by the interval. None if neither tells.
+    """
+
+    slack: float
+    interval: tuple[float, float]
+    exact_slack: float | None
+    is_met: bool | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,6 +134,24 @@ class Simulation(Displayed):
         """The figures of `[summary]`, from the means of these episodes."""
         figures = self.mdp.question.summary
         return {} if figures is None else figures(self.measures, self.mean_return)
+
+    @cached_property
+    def constraints(self) -> dict[str, SampledConstraint]:
+        """Each of the model's constraints, with its slack and whether the policy meets it."""
+        return {each.name: self._sampled(each) for each in self.mdp.question.constraints}
+
+    def _sampled(self, constraint: Constraint) -> SampledConstraint:
+        slacks = np.full(len(self.returns), constraint.bound, float)
+        for name, weight in constraint.weights.items():
+            slacks -= weight * self.measure_totals[name]
+        mean, (low, high) = float(slacks.mean()), statistics.interval(slacks)
+        if (exact := self._exact) is not None:
+            exact_slack = exact.constraints[constraint.name].slack
+            if not math.isnan(exact_slack):
+                is_met = constraint.name not in exact.broken_constraints
+                return SampledConstraint(mean, (low, high), exact_slack, is_met)
+        is_clear = (low >= 0 or high < 0) and not self.is_partial
+        return SampledConstraint(mean, (low, high), None, low >= 0 if is_clear else None)
 
     @property
     def quantiles(self) -> dict[float, float]:

@@ -43,6 +43,8 @@ def points_of(job: Job, design: Design) -> list[Point]:
     axes = [_checked(job, {name: given}) for name, given in design.vary.items()]
     if design.points is not None:
         listed = listed_columns(design.points, design.encoding, job.model.limits)
+        if isinstance(design.points, str | os.PathLike):
+            listed = _in_own_case(job, listed)
         axes.insert(0, _checked(job, listed))
     if design.sample:
         varied = [name for axis in axes for name in axis]
@@ -61,6 +63,21 @@ def points_of(job: Job, design: Design) -> list[Point]:
     return [
         dict(zip(names, itertools.chain(*parts), strict=True)) for parts in itertools.product(*rows)
     ]
+
+
+def _in_own_case(job: Job, sheet: Columns) -> Columns:
+    """Give a heading the letter case of the name that it stands for, if there is just one such."""
+    if job.model.kind == "prism":
+        return sheet  # Its constants are not known yet, and one might be called `Horizon`.
+    parameters = job.model.content.get("parameters") if job.model.kind == "spec" else None
+    known = {*CRITERION_NAMES, *(parameters if isinstance(parameters, dict) else ())}
+    columns: Columns = {}
+    for heading, values in sheet.items():
+        root = root_of(heading)
+        matches = [name for name in known if name.casefold() == root.casefold()]
+        name = heading.replace(root, matches[0], 1) if len(matches) == 1 else heading
+        columns[heading if name in sheet or name in columns else name] = values
+    return columns
 
 
 def _drawn(job: Job, design: Design, varied: list[str]) -> Columns:

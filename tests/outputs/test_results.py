@@ -5,12 +5,18 @@ import io
 import json
 import pickle
 
+import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from models import write_csv
 
 import mdpkit
-from mdpkit.report.files import write_json
+from mdpkit.base.batches import Batch, write_batches
+from mdpkit.base.columns import Listed, Numbers
+from mdpkit.cli.output import Output
+from mdpkit.report.files import state_rows, write_json
+from mdpkit.report.parquet import write_parquet
 from mdpkit.report.policy_file import read_policy
 from mdpkit.report.records import Report
 from mdpkit.report.tables import write_table
@@ -78,6 +84,65 @@ def test_arrays_and_real_numbers_read_back(tmp_path, write):
     path = tmp_path / "result.txt"
     path.write_text(text_of(write, solution), newline="")
     assert read_policy(path, solution.mdp) == solution.policy
+
+
+def test_csv_is_as_the_csv_module_and_repr_would_write_it():
+    rng = np.random.default_rng(0)
+    floats = rng.normal(size=400) * 10.0 ** rng.integers(-30, 30, 400)
+    floats[:6] = [0.0, -0.0, 1e-4, 9.9e-5, 1e16, 1e15]
+    names = ["a,b", 'say "x"', "two\nlines", "tab\there", " é"] * 80
+    batch = Batch({"x": Numbers(floats), "a, name": Listed(names)}, 400)
+    for delimiter in ",\t":
+        ours, theirs = io.StringIO(), io.StringIO()
+        write_batches([batch], ours, delimiter)
+        rows = zip(floats.tolist(), names, strict=True)
+        csv.writer(theirs, delimiter=delimiter).writerows([("x", "a, name"), *rows])
+        assert ours.getvalue() == theirs.getvalue()
+
+
+def write_result(solution, path):
+    Output(path=path).checked().write_rows(state_rows(Report(solution)))
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".tsv", ".parquet"])
+def test_schedules_and_draws_read_back(tmp_path, suffix):
+    mdp = mdpkit.from_spec(SHOP)
+    for solution in (mdpkit.solve(mdp), mdpkit.evaluate(mdp, "uniform")):
+        policy = read_policy(write_result(solution, tmp_path / f"result{suffix}"), mdp)
+        for time in range(mdp.horizon):
+            assert policy.weights_at(time) == pytest.approx(solution.policy.weights_at(time))
+
+
+def test_parquet_keeps_types_and_names(tmp_path):
+    rows = [
+        {"from": "=a", "action": action, "to": 7, "probability": 1, "reward": 2} for action in "xy"
+    ]
+    mdp = mdpkit.from_spec({"discount": 0.5, "terminal": [7], "transitions": rows})
+    path = write_result(mdpkit.solve(mdp), tmp_path / "result.parquet")
+    assert pyarrow.parquet.read_table(path).to_pylist() == [
+        {"state": "=a", "value": 2, "action": "x", "ties": ["y"]},
+        {"state": "7", "value": 0, "action": None, "ties": []},
+    ]
+    for table, message in [
+        ({"state": ["=a"], "action": ["z"]}, "chooses 'z', which is not available"),
+        ({"state": ["=a", "b"], "action": ["x", "x"]}, "there is no state 'b'"),
+        ({"state": ["=a", "=a"], "action": ["x", "y"]}, "the state =a is given twice"),
+        ({"state": ["=a"]}, "lacks the column action"),
+    ]:
+        pyarrow.parquet.write_table(pyarrow.table(table), path)
+        with pytest.raises(mdpkit.SpecError, match=message):
+            read_policy(path, mdp)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(mdpkit.SpecError, match="cannot be read as Parquet"):
+        read_policy(path, mdp)
+
+
+def test_a_parquet_column_has_one_type_in_all_batches():
+    columns = [{"late": [None], "mixed": [1]}, {"late": [2], "mixed": ["one"]}]
+    out = io.BytesIO()
+    write_parquet([Batch({key: Listed(own[key]) for key in own}, 1) for own in columns], out)
+    assert pyarrow.parquet.read_table(out).to_pydict() == {"late": [None, 2], "mixed": ["1", "one"]}
 
 
 def test_a_table_rounds_real_numbers_but_tells_them_apart():

@@ -85,7 +85,7 @@ def test_policies_are_compared_at_each_setting(run, shop):
 
 
 def test_listed_points(shop, tmp_path):
-    (tmp_path / "points.csv").write_text("price;rent.day;notes\n1,5;1;low\n3;0,5;high\n")
+    (tmp_path / "points.csv").write_text("Price;RENT.day;notes\n1,5;1;low\n3;0,5;high\n")
     listed = [{"price": 1.5, "rent.day": 1}, {"price": 3, "rent.day": 0.5}]
     table = mdpkit.sweep(shop, points=tmp_path / "points.csv")
     assert table == mdpkit.sweep(shop, points=listed)

@@ -9,7 +9,8 @@ import pytest
 from models import listed
 
 import mdpkit
-from mdpkit.learners import training
+from mdpkit.learners import snapshots, training
+from mdpkit.learners.policy_values import values_from_start
 from mdpkit.learners.registry import LEARNER_NAMES, defined_learners, learner_named
 from mdpkit.simulation import episodes
 
@@ -170,7 +171,7 @@ def test_a_policy_gradient_step(method, monkeypatch):
         rules.append(rule)
         return episodes.run_episodes(environment, rule, *rest)
 
-    monkeypatch.setattr(training, "run_episodes", run_and_keep_the_rule)
+    monkeypatch.setattr(snapshots, "run_episodes", run_and_keep_the_rule)
     script = Script((1, 0, 0), (0, None, 9))
     learned(method, script)
     # step * discount * (9 - 1) * (1 - 1/2)
@@ -195,7 +196,7 @@ def test_compiled_rules_agree_with_plain_python(method, monkeypatch):
     mdp = mdpkit.load("maze")
     options = policy_option(method)
     fast = mdpkit.learn(mdp, method, episodes=20, seed=3, score_every=20, **options)
-    monkeypatch.setattr(training, "run_compiled", episodes.run_episodes)
+    monkeypatch.setattr(training, "run_leg_compiled", snapshots.run_leg)
     assert mdpkit.learn(
         mdp, method, episodes=20, seed=3, score_every=20, **options
     ).values == pytest.approx(fast.values, abs=1e-12)
@@ -434,3 +435,41 @@ def test_most_methods_do_not_apply_to_the_average():
         mdpkit.learn(mdpkit.load("access-control"), "dyna-q")
     with pytest.raises(mdpkit.SpecError, match="average criterion with n above 1"):
         mdpkit.learn(mdpkit.load("access-control"), "sarsa", n=2)
+
+
+def two_rooms(**criterion):
+    """Costs: from a, stay for 1 or go to b for 2. From b, go back for -2, or end for 5 and 8."""
+    moves = [
+        ("a", "stay", "a", 1),
+        ("a", "go", "b", 2),
+        ("b", "stay", "z", 5),
+        ("b", "go", "a", -2),
+    ]
+    rows = [dict(zip(("from", "action", "to", "cost"), move, strict=True)) for move in moves]
+    rows = [row | {"probability": 1} for row in rows]
+    ending = {"terminal": ["z"], "terminal_value": {"z": 8}}
+    if "average" in criterion:
+        ending = {}
+        rows.append({"from": "z", "action": "stay", "to": "z", "probability": 1})
+    spec = {"states": ["a", "b", "z"], "initial": "a", "transitions": rows}
+    return mdpkit.from_spec(spec | ending | criterion)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "expected"),
+    [
+        ({"discount": 0.5}, [2, 2, 2 + 2.5 + 2, 1 / 0.75]),
+        ({"discount": 1}, [np.inf, np.inf, 15, np.nan]),  # The last goes 2, 0, 2, 0 and so on.
+        ({"average": True}, [1, 1, 0, 0]),
+    ],
+)
+def test_policies_side_by_side_have_their_own_values(criterion, expected):
+    ranks = [np.array([[in_a, in_b, 0]]) for in_a in (0, 1) for in_b in (0, 1)]
+    values = list(values_from_start(two_rooms(**criterion), ranks))
+    assert values == pytest.approx(expected, nan_ok=True)
+
+
+def test_schedules_side_by_side_have_their_own_values():
+    in_a = [(0, 0, 0), (0, 1, 0), (1, 0, 0), (0, 0, 1)]
+    ranks = [np.array([[rank, 0, 0] for rank in by_time]) for by_time in in_a]
+    assert list(values_from_start(two_rooms(horizon=3), ranks)) == pytest.approx([3, 16, 15, 4])

@@ -1,10 +1,12 @@
 """Measures in `simulate`, and what learners say of constraints and logit."""
 
+import io
+
 import numpy as np
 import pytest
 
 import mdpkit
-from mdpkit.report.sampling import simulation_summary, step_rows
+from mdpkit.report.sampling import simulation_summary, step_rows, write_simulation
 from tests.support.models import compiled
 
 SHOP = """
@@ -31,9 +33,23 @@ def test_measures_are_drawn_with_the_reward():
     assert data["exact_measures"] == pytest.approx({"sold": 2, "step": 1})
     low, high = data["measure_intervals"]["sold"]
     assert abs(data["measures"]["sold"] - 2) < high - low < 0.3
-    header, *rows = step_rows(run)
-    assert header[-2:] == ["sold", "measures.step"]
-    assert all(row[4] == 3 * row[-2] and row[-1] == (row[3] == "wait") for row in rows)
+    rows = [row for batch in step_rows(run) for row in batch.records()]
+    assert list(rows[0])[-2:] == ["sold", "measures.step"]
+    assert all(row["cost"] == 3 * row["sold"] for row in rows)
+    assert all(row["measures.step"] == (row["action"] == "wait") for row in rows)
+
+
+def test_each_constraint_gets_a_verdict():
+    limits = '[constraints]\nbusy = "sold >= 3"\ncalm = "step <= 1"'
+    run = mdpkit.simulate(compiled(SHOP + limits), "uniform", seed=0)
+    # Each step sells 1 and waits 0.5 on average, and the discounted steps add up to 2.
+    busy, calm = simulation_summary(run)["constraints"].values()
+    assert (busy["exact_slack"], calm["exact_slack"]) == pytest.approx((-1, 0), abs=1e-8)
+    assert (busy["met"], calm["met"]) == (False, True)
+    assert busy["slack"] == pytest.approx(run.measures["sold"] - 3)
+    out = io.StringIO()
+    write_simulation(run, out)
+    assert "NOT MET" in out.getvalue().splitlines()[-2]
 
 
 def test_measures_by_time_have_no_final_value():
