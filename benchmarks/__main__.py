@@ -10,11 +10,15 @@ from benchmarks import prism_suite
 
 
 class Section(NamedTuple):
-    """A function that prints one table. If it `needs_suite`, it takes the PRISM instances."""
+    """A function that prints one table. If it `needs_suite`, it takes the PRISM instances.
+
+    If it `has_parts`, it takes the words of `--only`.
+    """
 
     module: str
     function: str
     needs_suite: bool = False
+    has_parts: bool = False
 
     def load(self) -> Callable[..., None]:
         """Import the function. This comes late, so that a section needs only its own peers."""
@@ -42,6 +46,10 @@ SECTIONS = {
     "memory": Section("processes", "memory"),
     "growth": Section("processes", "growth"),
     "learners": Section("learning", "speed"),
+    "scoring": Section("learning", "scoring"),
+    "result-files": Section("results", "writing"),
+    "policy-files": Section("results", "reading"),
+    "everything": Section("everything", "everything", has_parts=True),
     "prism-values": Section("prism", "values", needs_suite=True),
     "prism-storm": Section("prism", "against_storm"),
     "prism-speed": Section("prism", "speed", needs_suite=True),
@@ -66,6 +74,14 @@ def _parser() -> argparse.ArgumentParser:
         type=int,
         metavar="N",
         help="leave out the instances of that suite that have more states",
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="WORD,WORD",
+        help="for everything: the rows with one of these as their way (python or command), their "
+        "work, their model or their size. Repeat it to narrow them down",
     )
     return parser
 
@@ -92,7 +108,9 @@ def main() -> None:
     for name in names:
         section = SECTIONS[name]
         print(f"\n## {name}\n", flush=True)
-        if not section.needs_suite:
+        if section.has_parts:
+            section.load()(options.only)
+        elif not section.needs_suite:
             section.load()()
         elif instances is None:
             print(f"Skipped: this section {_NEEDS_SUITE}")

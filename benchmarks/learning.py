@@ -13,7 +13,16 @@ from typing import Any
 import gymnasium
 
 import mdpkit
-from benchmarks.measure import MDPKIT, header, process, race, ratio_title, row, seconds_for
+from benchmarks.measure import (
+    MDPKIT,
+    header,
+    process,
+    race,
+    ratio_title,
+    row,
+    seconds_for,
+    spec_path,
+)
 
 STEP_SIZE = 0.1
 EPSILON = 0.1
@@ -98,6 +107,25 @@ def speed() -> None:
         row(name, ours, on_tables, ours / on_tables, in_gymnasium, ours / in_gymnasium)
     print()
     _first_run()
+
+
+def scoring() -> None:
+    """Time Q-learning with its default scores, against one score at the end. The aim is 0.5."""
+    header("model", "runs", "episodes", "default, s", "one score, s", ratio_title("one / default"))
+    grid = partial(mdpkit.load, spec_path("grid"))
+    for name, mdp, runs, episodes in (
+        ("forest, 3 states", mdpkit.load("forest"), 1000, 300),
+        ("tmaze", mdpkit.load("tmaze"), 1000, 300),
+        ("cliff", mdpkit.load("cliff"), 50, 500),
+        ("gambler", mdpkit.load("gambler"), 1, 30_000),
+        ("jacks-car-rental", mdpkit.load("jacks-car-rental"), 1, 30_000),
+        ("grid, 900 states", grid(parameters={"n": 30}), 1, 30_000),
+        ("grid, 10,000 states", grid(parameters={"n": 100}), 1, 1000),
+        ("grid, 90,000 states", grid(parameters={"n": 300}), 1, 1000),
+    ):
+        learn = partial(mdpkit.learn, mdp, runs=runs, episodes=episodes, seed=0)
+        default, once = race(learn, partial(learn, score_every=episodes), repeats=2)
+        row(name, runs, episodes, default, once, once / default)
 
 
 def _first_run() -> None:

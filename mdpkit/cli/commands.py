@@ -10,6 +10,7 @@ from typing import Annotated, Any, cast
 import numpy as np
 import typer
 
+from mdpkit.base.arrays import Array
 from mdpkit.base.batches import Batch
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.limits import DEFAULT_LIMITS
@@ -29,6 +30,7 @@ from mdpkit.cli.output import Format, Output, check_target
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.solving import MeasureOptions, attempt, concluding, load_for, log_choices
 from mdpkit.cli.streams import say
+from mdpkit.model.mdp import MDP
 from mdpkit.readers.bundled import bundled_specs
 from mdpkit.readers.files import parse, read_source
 from mdpkit.readers.spec.schema import json_schema
@@ -109,9 +111,9 @@ def evaluate(
     def work(activity: Activity) -> tuple[Report, str | None]:
         mdp = load_for(model, extra)
 
-        def optimise() -> Solution:
+        def optimise(start: Array | None = None) -> Solution:
             settings = asdict(replace(solver, max_iterations=None, history=False))
-            return library.solve(mdp, **activity.watch("solving"), **settings)
+            return library.solve(mdp, start=start, **activity.watch("solving"), **settings)
 
         def follow() -> Solution:
             watching, name = activity.watch("evaluating"), cast(MethodName, method)
@@ -125,7 +127,7 @@ def evaluate(
         has_choices = (np.diff(mdp.state_offsets) > 1).any()
         if optimum is None and not failure and has_choices:
             try:
-                optimum = optimise()
+                optimum = optimise(solution.values)  # A good policy leaves little to do.
             except (ConvergenceError, SpecError) as error:
                 say(f"There is no comparison with the optimum: {str(error).splitlines()[0]}")
         report = Report(solution, result.q, None if optimum_failure else optimum)
@@ -183,8 +185,13 @@ def check(*, model: ModelOptions, output: Output) -> None:
     from mdpkit.report.check import inspect, write_inspection
 
     output = output.checked()
-    mdp = run_with_progress(lambda _: model.load(warn=False))
-    facts = run_with_progress(lambda _: inspect(mdp))
+
+    def work(activity: Activity) -> tuple[MDP, dict[str, Any]]:
+        mdp = model.load(warn=False)
+        activity.text = "checking"
+        return mdp, inspect(mdp)
+
+    mdp, facts = run_with_progress(work)
     if output.has_rows:
         output.write_rows([Batch.of([facts])])
     elif output.format == Format.JSON:

@@ -77,8 +77,9 @@ def graph(
         is_for_programs = graph_format in ("dot", "graphml")
         max_edges = MOST_EDGES // 5 if is_for_programs else MOST_DRAWN_EDGES
 
-    def work(_: Activity) -> bytes:
+    def work(activity: Activity) -> bytes:
         mdp = model.load()
+        activity.text = "drawing"
         centre: Any = around
         if around is not None and isinstance(mdp.states, VariableStates):
             start = mdp.states[int(mdp.start.argmax())]
@@ -146,10 +147,14 @@ def plot(
     if distributions and (y or fix or choice or time is not None):
         raise input_error("--distributions does not go with --y, --fix, --time or --choice")
 
-    def work(_: Activity) -> None:
+    def work(activity: Activity) -> None:
         mdp = model.load()
         fixed = _variable_values(mdp, fix or [], "--fix")
-        solution = solve(mdp) if policy is None else evaluate(mdp, model.policy(mdp, policy))
+        if policy is None:
+            solution = solve(mdp, **activity.watch("solving"))
+        else:
+            solution = evaluate(mdp, model.policy(mdp, policy), **activity.watch("evaluating"))
+        activity.text = "drawing"
         if distributions:
             axes = plot_distributions(solution, x=x)
         else:

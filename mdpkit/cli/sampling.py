@@ -66,10 +66,14 @@ def simulate(
 
     def work(activity: Activity) -> tuple[Simulation, dict[str, Any]]:
         mdp = model.load()
-        activity.text = "simulating"
+        activity.text = "reading the policy"
         followed = model.policy(mdp, policy)
-        run = simulate(mdp, followed, episodes=episodes, max_steps=max_steps, seed=seed)
-        return run, simulation_summary(run)  # The summary evaluates the policy, which may be slow.
+        progress = activity.share("simulating")
+        run = simulate(
+            mdp, followed, episodes=episodes, max_steps=max_steps, seed=seed, progress=progress
+        )
+        activity.text = "evaluating"  # The summary has the policy's exact value.
+        return run, simulation_summary(run)
 
     run, summary = run_with_progress(work)
     if output.has_rows:
@@ -284,6 +288,7 @@ def estimate(
     )
 
     def work(activity: Activity) -> transition_logs.Estimate:
+        activity.text = "counting"
         return transition_logs.estimate(
             log,
             discount=discount_value,
@@ -305,6 +310,11 @@ def estimate(
         with Output(Format.JSON).opened() as out:
             out.write(as_toml(estimated.spec, estimated.warnings))
     else:
-        write_spec(estimated.spec, path, estimated.warnings)
+
+        def write(activity: Activity) -> None:
+            activity.text = "writing"
+            write_spec(estimated.spec, path, estimated.warnings)
+
+        run_with_progress(write)
     for warning in estimated.warnings:
         say(f"warning: {warning}")

@@ -14,7 +14,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
+from mdpkit.base.arrays import Array, distinct
 from mdpkit.base.columns import Coded
 from mdpkit.base.errors import input_error
 from mdpkit.base.names import Name as Name
@@ -251,6 +251,17 @@ class VariableStates(States):
         ]
         names = list(self.space.shapes)
         return [dict(zip(names, row, strict=True)) for row in zip(*by_variable, strict=True)]
+
+    def names_at(self, indices: Array) -> list[Name]:
+        """The `state_label` of each of these states, made a variable at a time."""
+        decoded = self.space.decode(self.keys[indices])
+        columns = []
+        for name, domain in self.space.domains.items():
+            used, codes = distinct(decoded[name])
+            columns.append(Coded(list(map(spell, domain.items_at(used))), codes).values())
+        shapes = {name.replace("%", "%%"): size for name, size in self.space.shapes.items()}
+        template = state_label(grouped(shapes, ["%s"] * len(columns)))
+        return list(map(template.__mod__, zip(*columns, strict=True)))
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         """The index of a state that is given as a dict, found by binary search for its key."""

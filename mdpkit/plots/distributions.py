@@ -70,7 +70,12 @@ def _draw_shares(ax: Axes, name: str, distribution: Distribution, solution: Solu
         gaps = np.diff(np.sort(positions))
         ax.bar(positions, shares, 0.8 * (gaps.min() if len(gaps) else 1), color=BLUE, ec=BLUE)
     else:
-        ax.vlines(positions[shares > 0], 0, shares[shares > 0], color=BLUE)
+        from matplotlib.collections import LineCollection
+
+        # `vlines` would make a masked array for each line, which takes ten times as long.
+        tops = np.column_stack([positions, shares])[shares > 0]
+        ax.add_collection(LineCollection(list(np.stack([tops * [1, 0], tops], 1)), colors=BLUE))
+        ax.autoscale_view()
         ax.set_ylim(bottom=0)
     whole = "discounted visits" if solution.mdp.discount < 1 else "time"
     return label_axes(ax, name, f"share of the {whole}")

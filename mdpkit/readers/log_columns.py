@@ -4,6 +4,7 @@ import operator
 import re
 from collections import Counter
 from dataclasses import astuple, dataclass
+from typing import cast
 
 from mdpkit.base.limits import Limits
 from mdpkit.base.text import quote, suggest
@@ -128,6 +129,10 @@ def _payoffs(sheet: Sheet, column: str) -> list[float]:
     In a log that `simulate` wrote, an episode's last payoff includes the value of reaching the
     horizon. That belongs to the time and not to the transition, so it is taken off.
     """
+    if not sheet.has("horizon_value"):
+        [totals] = sheet.numbers(column)
+        if set(map(type, totals)) == {float}:
+            return cast(list[float], totals)
     totals, horizon_values = sheet.numbers(column, "horizon_value")
     payoffs = []
     for row, (total, horizon_value) in enumerate(zip(totals, horizon_values, strict=True)):

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, zip_longest
@@ -73,6 +73,8 @@ class Sheet:
 
     def raw_cells(self, position: int) -> list[str]:
         """Return the cell at this position in each row, as it was written."""
+        with suppress(IndexError):  # It is seldom that a row is short.
+            return list(map(itemgetter(position), self.rows))
         return [row[position] if position < len(row) else "" for row in self.rows]
 
     def cells(self, column: str) -> list[str]:
@@ -140,7 +142,7 @@ class Sheet:
         The columns are read together, since a cell in one can show the decimal mark of them all.
         """
         column_cells = [self.cells(column) for column in columns]
-        distinct = dict.fromkeys(text for cells in column_cells for text in cells)
+        distinct = dict.fromkeys(chain.from_iterable(column_cells))
         decimal_mark = self.decimal_mark(distinct)
         meanings: dict[str, float | str | None] = {}
         try:
@@ -148,7 +150,7 @@ class Sheet:
                 meanings[text] = self.number(text, decimal_mark) if text else None
         except UnreadableCell as error:
             raise self._unreadable(text, column_cells, error) from None
-        return [[meanings[text] for text in cells] for cells in column_cells]
+        return [list(map(meanings.__getitem__, cells)) for cells in column_cells]
 
     def number(self, text: str, decimal_mark: str | None) -> float | str:
         """Return what `number_in` makes of a cell, unless a workbook holds it as a number."""

@@ -8,6 +8,7 @@ the log:
 It comes as a spec in the listed form, which the user can read and correct.
 """
 
+import heapq
 import math
 import os
 from collections import Counter, defaultdict
@@ -222,6 +223,8 @@ def _listed_spec(
 
 def _logged_horizon_values(log: Log, targets: list[str], left: Collection[str]) -> dict[str, float]:
     """Return what `simulate` paid for reaching the horizon in each state, where that is not 0."""
+    if not log.sheet.has("horizon_value"):
+        return {}
     [values] = log.sheet.numbers("horizon_value")
     return {
         name: float(value)
@@ -250,12 +253,12 @@ def _add_horizon_values(
 
 
 def _thin_pair_warnings(visits: Counter[_Pair], thin: int) -> list[str]:
-    rare = sorted((count, pair) for pair, count in visits.items() if count < thin)
+    rare = [(count, pair) for pair, count in visits.items() if count < thin]
     if not rare:
         return []
     labels = (
         f"{state} / {action} ({count})" if action else f"{state} ({count})"
-        for count, (state, action) in rare
+        for count, (state, action) in heapq.nsmallest(_MOST_LISTED + 1, rare)
     )
     how_many = counted(len(rare), "state-action pair")
     shown = listing(labels, _MOST_LISTED)

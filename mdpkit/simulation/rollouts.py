@@ -1,6 +1,7 @@
 """Running episodes of a fixed policy, within a limit on the work, and keeping their steps."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -105,12 +106,14 @@ def roll_out(
     *,
     steps_to_keep: int = 0,
     step_budget: float = math.inf,
+    progress: Callable[[float], object] | None = None,
 ) -> tuple[EpisodeLog, Steps]:
     """Run episodes of a policy in a simulator of its model. Return their log and first steps.
 
     Both are in the simulator's terms: costs are negative rewards, and under a horizon the numbers
     of states and pairs include the time. A `LimitError` is raised once one episode has taken a
-    quarter of `step_budget`, or it is clear that all of them together will pass it.
+    quarter of `step_budget`, or it is clear that all of them together will pass it. `progress`
+    is told the share of the episodes that is done.
     """
     mdp = policy.mdp
     rng = np.random.default_rng(seed)
@@ -134,6 +137,8 @@ def roll_out(
         will_overrun = steps_taken > step_budget / 10 and projected_steps > step_budget
         if was_cut_early or will_overrun:
             raise too_many_steps(mdp, projected_steps)
+        if progress is not None:
+            progress(end / episodes)
     return log, steps
 
 

@@ -1,7 +1,7 @@
 """`simulate`, which runs episodes of a policy and sets their returns beside its exact value."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.question import Constraint
 from mdpkit.simulation import statistics
-from mdpkit.simulation.episodes import seed_of
+from mdpkit.simulation.episodes import EpisodeLog, seed_of
 from mdpkit.simulation.rollouts import Steps, mean_shocks, roll_out, shock_totals, too_many_steps
 from mdpkit.simulation.simulator import Simulator, measure_simulators, model_pairs, simulator_of
 from mdpkit.solvers.arguments import check_model
@@ -261,6 +261,7 @@ def simulate(
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
+    progress: Callable[[float], object] | None = None,
 ) -> Simulation:
     """Run episodes of a policy, to estimate its value and see how its returns vary.
 
@@ -276,6 +277,7 @@ def simulate(
             horizon, or enough for the discount to fall to 1e-9. At discount 1 it is 100,000, and
             under the average criterion 20,000.
         seed: The seed of the random numbers. By default a fresh one, which the result reports.
+        progress: A function that is called, now and then, with the share of the episodes done.
 
     Returns:
         Each episode's return and length, with their statistics and the policy's exact value.
@@ -304,14 +306,26 @@ def simulate(
     seed = seed_of(seed)
     start = _long_run_distribution(followed) if mdp.is_average else mdp.start
     simulator = simulator_of(mdp, start)
-    log, _ = roll_out(followed, simulator, episodes, max_steps, seed, step_budget=step_budget)
+    n_passes = 1 + len(mdp.question.measures)
+
+    def run(paying: Simulator, done: int, step_budget: float = math.inf) -> EpisodeLog:
+        """Run all the episodes, as is done once for the reward and once for each measure."""
+
+        def report(share: float) -> None:
+            if progress is not None:
+                progress((done + share) / n_passes)
+
+        settings = episodes, max_steps, seed
+        return roll_out(followed, paying, *settings, step_budget=step_budget, progress=report)[0]
+
+    log = run(simulator, 0, step_budget)
     returns, divisor = log.returns, log.lengths if mdp.is_average else 1
     if mdp.question.logit is not None and followed.weights is not None:
         returns = returns + shock_totals(followed, simulator, episodes, max_steps, seed)
     returns = mdp.sign * returns / divisor + 0.0  # Adding 0.0 turns -0.0 into 0.0.
     totals = {
-        name: roll_out(followed, paying, episodes, max_steps, seed)[0].returns / divisor
-        for name, paying in measure_simulators(mdp, simulator)
+        name: run(paying, done).returns / divisor
+        for done, (name, paying) in enumerate(measure_simulators(mdp, simulator), 1)
     }
     return Simulation(followed, returns, log.lengths, log.truncated, max_steps, seed, start, totals)
 

@@ -107,8 +107,10 @@ def _code_type(n_actions: int) -> str:
 
 def _state_names(mdp: MDP) -> StateNames:
     states = mdp.states
-    if mdp.n_states <= _MOST_NAMED_STATES or not isinstance(states, VariableStates):
+    if not isinstance(states, VariableStates):
         return [state_label(state) for state in states]
+    if mdp.n_states <= _MOST_NAMED_STATES:
+        return list(map(str, states.names_at(np.arange(mdp.n_states))))
     return hashlib.sha256(repr(states.space.domains).encode() + states.keys.tobytes()).hexdigest()
 
 

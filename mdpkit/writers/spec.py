@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import pydantic_core
 import tomli_w
 
 from mdpkit.base.output import replacing
@@ -15,6 +16,7 @@ from mdpkit.readers.load import ModelSource
 from mdpkit.readers.overrides import Overrides
 
 SPEC_SUFFIXES = (".toml", ".json")
+_SCALARS = frozenset({str, int, float, bool})
 _SECTION_KEYS = (
     "data",
     "parameters",
@@ -35,9 +37,17 @@ def write_spec(data: dict[str, Any], path: Path, comments: Sequence[str] = ()) -
     """
     with replacing(path) as out:
         if path.suffix.lower() == ".json":
-            out.write(json.dumps(_without_nulls(data), indent=2, ensure_ascii=False) + "\n")
+            out.write(_as_indented_json(_without_nulls(data)) + "\n")
         else:
             out.write(as_toml(data, comments))
+
+
+def _as_indented_json(data: dict[str, Any]) -> str:
+    """The json module is ten times as slow when it indents, but it alone takes any text."""
+    try:
+        return pydantic_core.to_json(data, indent=2).decode()
+    except pydantic_core.PydanticSerializationError:  # A name has half of a surrogate pair.
+        return json.dumps(data, indent=2, ensure_ascii=False)
 
 
 def keep_tables(
@@ -113,9 +123,11 @@ def _entry_lines(table: dict[str, Any]) -> Iterator[str]:
 
 def _inline(value: Any) -> str:
     """Return any value as TOML on one line."""
+    if type(value) is float:
+        return repr(value)  # TOML spells floats as Python does.
     if isinstance(value, dict):
-        entries = ", ".join(f"{_toml_key(key)} = {_inline(item)}" for key, item in value.items())
-        return "{ " + entries + " }"
+        entries = [f"{_toml_key(key)} = {_inline(item)}" for key, item in value.items()]
+        return "{ " + ", ".join(entries) + " }"
     if isinstance(value, list):
         return "[" + ", ".join(map(_inline, value)) + "]"
     return _toml_scalar(value)
@@ -134,6 +146,8 @@ def _toml_scalar(value: Any) -> str:
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
+        if _SCALARS.issuperset(map(type, value.values())):
+            return value  # So it is with nearly all of a listed spec's many rows.
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
