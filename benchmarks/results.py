@@ -1,6 +1,7 @@
 """What it costs to write a large result to a file, and to read it back as a policy."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,11 @@ def _compare(title: str, plain: partial[str], others: list[partial[str]]) -> Non
     row(title, alone, *(alone / seconds for seconds in times))
 
 
+def _frame(solution: mdpkit.Solution) -> Any:
+    """The frame of a copy, which has not kept the Q values from an earlier one."""
+    return replace(solution).to_pandas()
+
+
 def writing() -> None:
     """Time the whole process of `solve` with and without a file, and then `to_pandas`."""
     print("A file may add half, which is a ratio of 0.67.\n")
@@ -47,7 +53,9 @@ def writing() -> None:
     for name, parameters in (("grid", {"n": 1000}), ("chain", {}), ("replacement", {})):
         mdp = mdpkit.load(spec_path(name), parameters=parameters)
         solution = mdpkit.solve(mdp)
-        solving, framing = race(partial(mdpkit.solve, mdp), solution.to_pandas, repeats=REPEATS)
+        solving, framing = race(
+            partial(mdpkit.solve, mdp), partial(_frame, solution), repeats=REPEATS
+        )
         row(f"{name}, {mdp.n_states:,} states", solving, framing, solving / framing)
 
 

@@ -71,7 +71,7 @@ def _check_once_each(indices: Array, mdp: MDP) -> None:
 
 def _read_json(data: dict[str, Any], mdp: MDP) -> tuple[GivenStates, Coded]:
     """Read the records under `states`: of each its `schedule`, or else its `action`."""
-    if data.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if data.get("format_version", FORMAT_VERSION) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise input_error(
             "this result has a newer format than this mdpkit reads",
             ROOT / "format_version",
