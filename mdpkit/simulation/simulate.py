@@ -1,22 +1,25 @@
 """`simulate`, which runs episodes of a policy and sets their returns beside its exact value."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.batches import Batch
 from mdpkit.base.checks import checked_integer
+from mdpkit.base.columns import Column, Numbers
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.text import counted
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.model.question import Constraint
 from mdpkit.simulation import statistics
-from mdpkit.simulation.episodes import seed_of
+from mdpkit.simulation.episodes import EpisodeLog, seed_of
 from mdpkit.simulation.rollouts import Steps, mean_shocks, roll_out, shock_totals, too_many_steps
 from mdpkit.simulation.simulator import Simulator, measure_simulators, model_pairs, simulator_of
 from mdpkit.solvers.arguments import check_model
@@ -34,6 +37,22 @@ _STEPS_TO_TERMINATE = 1000
 """However low the discount, an episode that may terminate is given this long to do so."""
 _NEGLIGIBLE_WEIGHT = 1e-9
 """By default, an episode is truncated when `discount ** time` has fallen to this."""
+
+
+class SampledConstraint(NamedTuple):
+    """How a simulated policy stands with one constraint. A slack below 0 breaks it.
+
+    Attributes:
+        slack: Its mean over the episodes.
+        interval: The 95% confidence interval of that mean.
+        exact_slack: Its expectation, or None where none can be proved.
+        is_met: The verdict, by the exact slack or else by the interval. None if neither tells.
+    """
+
+    slack: float
+    interval: tuple[float, float]
+    exact_slack: float | None
+    is_met: bool | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,6 +135,24 @@ class Simulation(Displayed):
         figures = self.mdp.question.summary
         return {} if figures is None else figures(self.measures, self.mean_return)
 
+    @cached_property
+    def constraints(self) -> dict[str, SampledConstraint]:
+        """Each of the model's constraints, with its slack and whether the policy meets it."""
+        return {each.name: self._sampled(each) for each in self.mdp.question.constraints}
+
+    def _sampled(self, constraint: Constraint) -> SampledConstraint:
+        slacks = np.full(len(self.returns), constraint.bound, float)
+        for name, weight in constraint.weights.items():
+            slacks -= weight * self.measure_totals[name]
+        mean, (low, high) = float(slacks.mean()), statistics.interval(slacks)
+        if (exact := self._exact) is not None:
+            exact_slack = exact.constraints[constraint.name].slack
+            if not math.isnan(exact_slack):
+                is_met = constraint.name not in exact.broken_constraints
+                return SampledConstraint(mean, (low, high), exact_slack, is_met)
+        is_clear = (low >= 0 or high < 0) and not self.is_partial
+        return SampledConstraint(mean, (low, high), None, low >= 0 if is_clear else None)
+
     @property
     def quantiles(self) -> dict[float, float]:
         """The 5%, 25%, 50%, 75% and 95% quantiles of the returns, keyed by 0.05 and so on."""
@@ -197,20 +234,19 @@ class Simulation(Displayed):
             self.policy, simulator, episodes, self.max_steps, self.seed, steps_to_keep=n_steps
         )[1]
 
-    def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
-        """Yield a record for each of the first `most` episodes, or for all."""
-        rows = zip(
-            self.returns[:most].tolist(),
-            self.lengths[:most].tolist(),
-            self.were_cut[:most].tolist(),
-            strict=True,
-        )
-        for episode, (episode_return, length, was_cut) in enumerate(rows, 1):
-            record = {"episode": episode, "return": episode_return, "steps": length, "cut": was_cut}
-            yield record | {
-                measure_column(name, record): float(totals[episode - 1])
-                for name, totals in self.measure_totals.items()
-            }
+    def flat_table(self, most: int | None = None) -> Batch:
+        """Return a row for each of the first `most` episodes, or for all."""
+        arrays = {
+            "episode": np.arange(1, len(self.returns) + 1),
+            "return": self.returns,
+            "steps": self.lengths,
+            "cut": self.were_cut,
+        }
+        arrays |= {measure_column(name, arrays): own for name, own in self.measure_totals.items()}
+        columns: dict[str, Column] = {
+            name: Numbers(array[:most], is_for_python=True) for name, array in arrays.items()
+        }
+        return Batch(columns, len(self.returns[:most]))
 
     def __repr__(self) -> str:
         episodes = counted(len(self.returns), "episode")
@@ -225,6 +261,7 @@ def simulate(
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
+    progress: Callable[[float], object] | None = None,
 ) -> Simulation:
     """Run episodes of a policy, to estimate its value and see how its returns vary.
 
@@ -240,6 +277,7 @@ def simulate(
             horizon, or enough for the discount to fall to 1e-9. At discount 1 it is 100,000, and
             under the average criterion 20,000.
         seed: The seed of the random numbers. By default a fresh one, which the result reports.
+        progress: A function that is called, now and then, with the share of the episodes done.
 
     Returns:
         Each episode's return and length, with their statistics and the policy's exact value.
@@ -268,14 +306,26 @@ def simulate(
     seed = seed_of(seed)
     start = _long_run_distribution(followed) if mdp.is_average else mdp.start
     simulator = simulator_of(mdp, start)
-    log, _ = roll_out(followed, simulator, episodes, max_steps, seed, step_budget=step_budget)
+    n_passes = 1 + len(mdp.question.measures)
+
+    def run(paying: Simulator, done: int, step_budget: float = math.inf) -> EpisodeLog:
+        """Run all the episodes, as is done once for the reward and once for each measure."""
+
+        def report(share: float) -> None:
+            if progress is not None:
+                progress((done + share) / n_passes)
+
+        settings = episodes, max_steps, seed
+        return roll_out(followed, paying, *settings, step_budget=step_budget, progress=report)[0]
+
+    log = run(simulator, 0, step_budget)
     returns, divisor = log.returns, log.lengths if mdp.is_average else 1
     if mdp.question.logit is not None and followed.weights is not None:
         returns = returns + shock_totals(followed, simulator, episodes, max_steps, seed)
     returns = mdp.sign * returns / divisor + 0.0  # Adding 0.0 turns -0.0 into 0.0.
     totals = {
-        name: roll_out(followed, paying, episodes, max_steps, seed)[0].returns / divisor
-        for name, paying in measure_simulators(mdp, simulator)
+        name: run(paying, done).returns / divisor
+        for done, (name, paying) in enumerate(measure_simulators(mdp, simulator), 1)
     }
     return Simulation(followed, returns, log.lengths, log.truncated, max_steps, seed, start, totals)
 
