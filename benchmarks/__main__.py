@@ -45,6 +45,9 @@ SECTIONS = {
     "prism-values": Section("prism", "values", needs_suite=True),
     "prism-storm": Section("prism", "against_storm"),
     "prism-speed": Section("prism", "speed", needs_suite=True),
+    "prism-export": Section("prism", "own_export"),
+    "prism-first": Section("prism", "first_after_install", needs_suite=True),
+    "peak-memory": Section("processes", "peak_memory", needs_suite=True),
 }
 
 _NEEDS_SUITE = f"needs --prism-suite FOLDER, a checkout of {prism_suite.URL}"
@@ -59,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         "--prism-suite",
         type=Path,
         metavar="FOLDER",
-        help=f"a checkout of {prism_suite.URL}, which prism-values and prism-speed need",
+        help=f"a checkout of {prism_suite.URL}, which some sections need",
     )
     parser.add_argument(
         "--most-states",

@@ -13,6 +13,8 @@ ROOT = Path(__file__).parent.parent
 MODELS = ROOT / "benchmarks" / "models"
 MDPKIT = [sys.executable, "-m", "mdpkit"]
 """The start of a command line that runs mdpkit."""
+SMALL_SOLVE = [*MDPKIT, "solve", ROOT / "specs" / "tmaze.toml"]
+"""A command whose work is next to nothing beside starting the process."""
 
 ACCURACY = 1e-8
 """The error that a peer may have, as a share of the largest value. mdpkit's default is as tight."""
@@ -63,6 +65,20 @@ def peak_megabytes() -> float:
     """
     _, _, after_label = Path("/proc/self/status").read_text().partition("VmHWM:")
     kibibytes = int(after_label.split()[0])
+    return kibibytes * 1024 / 1e6
+
+
+def peak_of(command: Sequence[Any]) -> float:
+    """Run a command, and return the most megabytes that it held, on Linux.
+
+    It is started from a small process of its own, from whose peak `ru_maxrss` then starts.
+    """
+    script = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    kibibytes = int(process([sys.executable, "-c", script, *command]))
     return kibibytes * 1024 / 1e6
 
 

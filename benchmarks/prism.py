@@ -8,7 +8,18 @@ from functools import partial
 from pathlib import Path
 
 import mdpkit
-from benchmarks.measure import MDPKIT, MODELS, header, process, race, ratio_title, row
+from benchmarks.measure import (
+    MDPKIT,
+    MODELS,
+    SMALL_SOLVE,
+    header,
+    process,
+    race,
+    ratio_title,
+    row,
+    seconds_for,
+    spec_path,
+)
 from benchmarks.prism_suite import Instance
 from mdpkit.readers.bundled import bundled_specs
 
@@ -16,6 +27,8 @@ LARGEST_ERROR = 1e-6
 """How far a value may be from the published one, relative to that."""
 LARGE_INSTANCE = 100_000
 """Only instances with more states than this are timed."""
+SMALL_INSTANCE = 5_000
+"""An instance with fewer states than this should never wait for numba."""
 
 STORM_SCRIPT = """
 import json, sys
@@ -129,9 +142,43 @@ def speed(instances: list[Instance]) -> None:
     )
 
 
-def _run_mdpkit(instance: Instance, formula: str) -> None:
-    settings = [f"--set={name}={json.dumps(value)}" for name, value in instance.constants.items()]
-    process([*MDPKIT, "solve", instance.path, "--property", formula, *settings])
+def own_export() -> None:
+    """Time whole processes on our export of the grid, which has a command for each pair.
+
+    Storm tests every command in every state, and so is left out at the largest size.
+    """
+    header("states", "file, MB", "mdpkit, s", "Storm, s", ratio_title("Storm / mdpkit"))
+    formula = 'Rmin=? [ F "done" ]'
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "grid.prism")
+        exported = Instance(path, constants={}, states=None, size=0, values={})
+        for n in (32, 100, 200):
+            process([*MDPKIT, "convert", spec_path("grid"), path, f"--set=n={n}"])
+            [ours] = race(partial(_run_mdpkit, exported, formula), repeats=1)
+            comparison: list[object] = ["", ""]
+            if n <= 100:
+                theirs = seconds_for(partial(_run_storm, exported, formula, sound=False))
+                comparison = [theirs, theirs / ours]
+            row(f"{n * n:,}", path.stat().st_size / 1e6, ours, *comparison)
+
+
+def first_after_install(instances: list[Instance]) -> None:
+    """Time whole processes on the suite's small instances, with nothing in numba's cache."""
+
+    def solve_afresh(instance: Instance, formula: str) -> None:
+        with tempfile.TemporaryDirectory() as empty_cache:
+            _run_mdpkit(instance, formula, NUMBA_CACHE_DIR=empty_cache)
+
+    header("instance", "mdpkit, s", "tmaze, s", ratio_title("3 times tmaze / mdpkit"))
+    for instance in instances:
+        if instance.size < SMALL_INSTANCE and instance.values:
+            solve = partial(solve_afresh, instance, next(iter(instance.values)))
+            ours, small = race(solve, partial(process, SMALL_SOLVE), repeats=1)
+            row(instance.name, ours, small, 3 * small / ours)
+
+
+def _run_mdpkit(instance: Instance, formula: str, **environment: str) -> None:
+    process([*MDPKIT, "solve", *instance.arguments(formula)], **environment)
 
 
 def _run_storm(instance: Instance, formula: str, *, sound: bool) -> None:

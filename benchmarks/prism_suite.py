@@ -4,6 +4,7 @@
 stay in the user's checkout of the set, where they are found by name.
 """
 
+import json
 import math
 import os
 import tomllib
@@ -43,6 +44,11 @@ class Instance:
         """The model and its constants, as in `consensus.2 K=16`."""
         settings = [f"{name}={value}" for name, value in self.constants.items()]
         return " ".join([self.path.stem, *settings])
+
+    def arguments(self, formula: str) -> list[Any]:
+        """What follows `mdpkit solve` to ask this of the instance."""
+        settings = [f"--set={name}={json.dumps(value)}" for name, value in self.constants.items()]
+        return [self.path, "--property", formula, *settings]
 
 
 def find_instances(folder: Path, most_states: int | None = None) -> list[Instance]:

@@ -13,19 +13,21 @@ import mdpkit
 from benchmarks.measure import (
     ACCURACY,
     MDPKIT,
-    ROOT,
+    SMALL_SOLVE,
     header,
+    peak_of,
     process,
     race,
     ratio_title,
     row,
     spec_path,
+    timed,
 )
+from benchmarks.prism_suite import Instance
 from benchmarks.solving import BEST_K
 
 ONLY_IMPORTS = [sys.executable, "-c", "import numpy, scipy.sparse, pydantic, typer, rich"]
 """A process that only imports mdpkit's libraries, which no command of ours can beat."""
-SMALL_SOLVE = [*MDPKIT, "solve", ROOT / "specs" / "tmaze.toml"]
 
 MEASURED = """
 import itertools, json, sys, mdpkit
@@ -139,6 +141,21 @@ def memory() -> None:
         report(f"grid, n = {n}", _measure("grid", parameters={"n": n}))
     for n in (1000, 3200):
         report(f"grid, n = {n}, discount 1", _measure("grid", parameters={"n": n}, discount=1))
+
+
+def peak_memory(instances: list[Instance]) -> None:
+    """Measure the peak memory of `mdpkit solve` on a long chain and on a large PRISM model."""
+    runs = {"chain, n = 10,000,000": [spec_path("chain"), "--set=n=10000000"]}
+    for instance in instances:
+        if instance.path.stem == "consensus.6":
+            for formula in instance.values:
+                runs[f"{instance.name}, `{formula}`"] = instance.arguments(formula)
+    header("model", "peak, MB", "whole process, s")
+    for title, arguments in runs.items():
+        command = [*MDPKIT, "solve", *arguments]
+        process(command)  # This fills numba's cache, since compiling takes memory too.
+        seconds, megabytes = timed(partial(peak_of, command))
+        row(title, megabytes, seconds)
 
 
 def growth() -> None:

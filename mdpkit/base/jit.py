@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -84,7 +85,7 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     renamed = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__
     )
-    renamed.__qualname__ = f"{function.__qualname__}_at_{source_digest()}"
+    renamed.__qualname__ = _cached_name(function)
     compiled = numba.njit(cache=True, **options)(renamed)
     module = Path(function.__code__.co_filename).stem
     for path in Path(compiled.stats.cache_path).glob(f"{module}.{function.__qualname__}_at_*"):
@@ -92,6 +93,24 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
             with suppress(OSError):
                 path.unlink()
     return compiled
+
+
+def _cached_name(function: Callable[..., Any]) -> str:
+    return f"{function.__qualname__}_at_{source_digest()}"
+
+
+def is_cached(function: Callable[..., Any]) -> bool:
+    """Whether numba seems to have this kernel on disk. Asking numba would mean importing it.
+
+    This looks where numba keeps its cache by default or by `NUMBA_CACHE_DIR`. A wrong answer costs
+    only time.
+    """
+    source = Path(function.__code__.co_filename)
+    index = f"{source.stem}.{_cached_name(function)}-*.nbi"
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return any(Path(chosen).glob(f"*/{index}"))
+    users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 (never raises, unlike pathlib)
+    return any(source.parent.glob(f"__pycache__/{index}")) or any(users.glob(f"numba/*/{index}"))
 
 
 def kernel(function: F) -> F:

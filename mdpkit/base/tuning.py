@@ -20,8 +20,21 @@ class Tuning:
     work_worth_numba: int = 300_000_000
     """A smaller model gets compiled sweeps once numpy has multiplied this many entries, which takes
     about as long as that import."""
-    compiled_search_from: int = 4_000
-    """States times commands. Python searches a smaller PRISM model sooner than numba imports."""
+    compiled_search_from: int = 6_000
+    """The states from which a search is compiled, be it of a PRISM model or for closed sets. That
+    takes some seconds the first time after an install (prism-first)."""
+    search_seconds_worth_loading: float = 0.1
+    """If numba has that search on disk, it is loaded once plain Python has searched for this long.
+    The result is the same either way."""
+    search_seconds_worth_compiling: float = 4.0
+    """Otherwise a search with few states and many transitions is compiled after this long."""
+
+    # Indexing the guards of a PRISM model
+
+    guards_in_a_leaf: int = 16
+    """About how many commands' guards a state tests in each leaf that it visits (prism-export)."""
+    rewards_in_a_leaf: int = 64
+    """The most lines of a reward structure that are tried together on the same states."""
 
     # Solving a policy's linear system
 

@@ -166,13 +166,14 @@ class Assembler:
 def execute(code: Array, registers: Array, start: int, end: int, result: int) -> float:
     """Run the `CodeSpan` with this start, end and result. Return its value, or NaN if it fails."""
     for line in range(start, end):
-        opcode = code[line, _OPCODE]
-        left = registers[code[line, _LEFT]]
-        right = registers[code[line, _RIGHT]]
+        instruction = code[line]
+        opcode = instruction[_OPCODE]
+        left = registers[instruction[_LEFT]]
+        right = registers[instruction[_RIGHT]]
         if opcode <= _CASES:
             # These need only their left operand to be valid, and the operand that it selects.
             if opcode == _CASES:
-                value = right if left else registers[code[line, _OTHERWISE]]
+                value = right if left else registers[instruction[_OTHERWISE]]
             elif opcode == _AND:
                 value = right if left else left
             else:
@@ -187,7 +188,7 @@ def execute(code: Array, registers: Array, start: int, end: int, result: int) ->
             value = _calculate(opcode, left, right)
             if not abs(value) < math.inf:
                 value = math.nan
-        registers[code[line, _DESTINATION]] = value
+        registers[instruction[_DESTINATION]] = value
     return registers[result]  # type: ignore[no-any-return]
 
 

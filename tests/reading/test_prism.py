@@ -1,6 +1,11 @@
+import itertools
 import json
 import math
+import os
 import random
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -32,7 +37,10 @@ rewards "uptime" s=1 : 1; endrewards
 
 @pytest.fixture(params=["plain", "compiled"])
 def load(request, tmp_path):
-    tuning = mdpkit.Tuning(compiled_search_from=0 if request.param == "compiled" else math.inf)
+    tuning = mdpkit.Tuning(
+        compiled_search_from=0 if request.param == "compiled" else math.inf,
+        search_seconds_worth_loading=math.inf,
+    )
 
     def load(text, question=None, **constants):
         (tmp_path / "model.prism").write_text(text)
@@ -354,6 +362,67 @@ def test_many_commands_and_a_wide_variable(load):
         f"dtmc module m x:[0..200]; y:[-2000..0] init 0; {commands} endmodule", "P=? [ F x=200 ]"
     )
     assert mdpkit.solve(mdp).initial_value == pytest.approx(0.5**200, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("leaf", [1, 10**6])
+def test_indexed_guards_and_rewards_agree_with_testing_each_in_python(tmp_path, leaf):
+    """x is too wide for masks, and y is not. Each guard is also evaluated as Python."""
+    rng = random.Random(1)
+    forms = ["x={a}", "{a}=x & y={b}", "x>={a} & x<{a}+3", "(x={a} | x={a}+5) & y!={b}", "y<{b}"]
+    forms += ["{a}>x & x+y={a}", "x>{a} & x<{a}"]
+    guards = [
+        rng.choice(forms).format(a=rng.randint(0, 30), b=rng.randint(-2, 2)) for _ in range(150)
+    ]
+    commands = "".join(f"[a{k}] {guard} -> true;" for k, guard in enumerate(guards))
+    rewards = "".join(f"{guard} : {k if k % 5 else 'y'};" for k, guard in enumerate(guards))
+    rewards += "".join(f"[a{k}] x=3 : 0.5;" for k in range(0, 150, 2))
+    (tmp_path / "m.prism").write_text(
+        f"mdp module m x:[0..5000]; y:[-2..2]; [idle] true -> true; {commands} endmodule "
+        f"init x<36 endinit rewards {rewards} endrewards"
+    )
+    tuning = mdpkit.Tuning(guards_in_a_leaf=leaf, rewards_in_a_leaf=leaf)
+    mdp = mdpkit.load(tmp_path / "m.prism", property="Rmax=? [ C<=1 ]", tuning=tuning)
+    solution = mdpkit.solve(mdp)
+
+    in_python = [re.sub(r"(?<![<>!])=", "==", guard) for guard in guards]
+    tests = [compile(g.replace("&", "and").replace("|", "or"), "", "eval") for g in in_python]
+    for x, y in itertools.product(range(36), range(-2, 3)):
+        holding = [k for k, test in enumerate(tests) if eval(test, {"x": x, "y": y})]
+        paid = sum(k if k % 5 else y for k in holding)
+        expected = {f"a{k}": paid + 0.5 * (x == 3 and k % 2 == 0) for k in holding}
+        assert solution.q({"x": x, "y": y}) == pytest.approx({"idle": paid} | expected)
+
+
+def test_an_error_points_at_its_own_command_though_another_has_the_same_words(load):
+    text = "dtmc module m x:[0..2];\n[] x<2 -> (x'=x+1);\n[] x=2 -> (x'=x+1);\nendmodule"
+    with pytest.raises(mdpkit.SpecError, match=":3:11: x would become 3"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    "updates",
+    [
+        "x=0 ? 0.25 : 1 : (x'=1) + 0.75 : true",
+        "1/8 + 1/8 : (x'=((((((0+1))))))) + 0.75 : (x'=0)",
+        "(0.25):(x'=min(x+1,1))\n+ /* ; */ 0.75 : true",
+    ],
+)
+def test_updates_that_are_hard_to_cut_apart(load, updates):
+    text = f"dtmc module m x:[0..1]; [] x=0 -> {updates}; endmodule"
+    assert mdpkit.solve(load(text, "T=? [ F x=1 ]")).initial_value == pytest.approx(4)
+
+
+def test_a_small_model_is_solved_without_numba(tmp_path):
+    (tmp_path / "m.prism").write_text(
+        "dtmc module m x:[0..4500]; [] x<4500 -> 0.5:(x'=x+1) + 0.5:true; endmodule"
+    )
+    script = (
+        "import sys, mdpkit; mdp = mdpkit.load('m.prism', property='T=? [ F x=4500 ]');"
+        "print(round(mdpkit.solve(mdp).initial_value), 'numba' in sys.modules)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+    assert printed.split() == [b"9000", b"False"]
 
 
 def test_a_long_run_reward_of_exactly_zero(load):

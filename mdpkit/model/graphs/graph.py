@@ -35,7 +35,7 @@ _WIDE_ROUNDS = 2_000
 _PLAIN_PASSES = 8
 """After this many passes, each one also searches a little way for closed sets."""
 _TOO_MANY_FOR_PYTHON = 20_000
-"""The entries from which that search is compiled."""
+"""The entries from which that search is compiled, unless the states are few."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,7 +259,10 @@ class Graph:
     def _remove_closed_sets(self, touched: Array, budget: int, alive: Array, spared: Array) -> None:
         if not len(touched):
             return
-        is_compiled = self.matrix.nnz >= min(_TOO_MANY_FOR_PYTHON, self.tuning.compiled_from)
+        has_many_states = self.n_states >= self.tuning.compiled_search_from
+        is_compiled = self._is_large or (
+            has_many_states and self.matrix.nnz >= _TOO_MANY_FOR_PYTHON
+        )
         remove = kernel(remove_closed_sets) if is_compiled else remove_closed_sets
         forwards = (self.offsets, self.matrix.indptr, self.matrix.indices)
         arrays = (*forwards, *self._incoming, self.owners, self.self_loops, spared, touched)

@@ -1,17 +1,22 @@
 """A model's commands, gathered into the actions on which its modules synchronise."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 
-from mdpkit.base.errors import KeyLocation, input_error
+from mdpkit.base.errors import ROOT, KeyLocation, SpecError, input_error
 from mdpkit.base.text import suggest
 from mdpkit.expressions.build import constant
 from mdpkit.expressions.tree import Node
 from mdpkit.readers.prism.modules import Module
-from mdpkit.readers.prism.parser import Syntax, Text
+from mdpkit.readers.prism.outline import CommandOutline, Span, outline_command
+from mdpkit.readers.prism.parser import Syntax, Text, span_of
 from mdpkit.readers.prism.typecheck import Names, Type, renamed
 from mdpkit.readers.prism.variables import Variable
 from mdpkit.statespace.commands.ir import Command, SynchronisedAction, Update
+
+_CERTAIN = constant(1.0, ROOT)
 
 
 def read_actions(
@@ -25,13 +30,13 @@ def read_actions(
     for module in modules:
         reader = _CommandReader(module, variables, text, names)
         by_action: dict[str, list[Command]] = {}
-        for number, syntax in enumerate(module.parts("command"), 1):
-            token = syntax.children[0]
-            label = None if token is None else renamed(token, module.renaming)
+        for number, syntax in enumerate(module.commands(), 1):
+            written_label, command = reader.read(span_of(syntax))
+            label = None if written_label is None else renamed(written_label, module.renaming)
             name = label or f"{module.name}.{number}"
             if name not in actions:
                 actions[name] = SynchronisedAction(name, label, [])
-            by_action.setdefault(name, []).append(reader.command(syntax))
+            by_action.setdefault(name, []).append(command)
         for name, commands in by_action.items():
             actions[name].modules.append(commands)
 
@@ -42,6 +47,8 @@ def read_actions(
 
 def _refuse_conflicting_writes(action: SynchronisedAction) -> None:
     """Refuse an action on which two modules could change one global variable at once."""
+    if len(action.modules) == 1:
+        return
     writers: dict[str, int] = {}
     for module, commands in enumerate(action.modules):
         for command in commands:
@@ -60,18 +67,51 @@ class _CommandReader:
     variables: Mapping[str, Variable]
     text: Text
     names: Names
+    _assignments_by_wording: dict[str, dict[str, Node]] = field(default_factory=dict)
 
-    def command(self, syntax: Syntax) -> Command:
+    def read(self, span: Span) -> tuple[str | None, Command]:
+        """Return the label, as it is written, and the command in this part of the text."""
+        outline = outline_command(self.text.without_comments, *span)
+        if outline is not None:
+            with suppress(SpecError):  # Parsing the whole command says best what is wrong.
+                return outline.label, self._from_parts(outline, span)
+        syntax = self.text.parse_command(*span)
+        return syntax.children[0], self._from_syntax(syntax)
+
+    def _from_parts(self, outline: CommandOutline, span: Span) -> Command:
+        """Put a command together from parts, which it shares with others that have their words."""
+        site = self.text.site_at(*span)
+        updates = []
+        for probability_span, assignments_span in outline.updates:
+            if probability_span is None:
+                probability = _CERTAIN
+            else:
+                probability = self._translate_once(probability_span, "double")
+            updates.append(Update(probability, self._assignments_once(*assignments_span)))
+        guard = self._translate_once(outline.guard, "bool")
+        return Command(site, guard, tuple(updates), partial(self._unshared, span))
+
+    def _assignments_once(self, start: int, end: int) -> dict[str, Node]:
+        wording = self.text.without_comments[start:end]
+        if wording not in self._assignments_by_wording:
+            syntax = self.text.parse_assignments(start, end)
+            self._assignments_by_wording[wording] = self._assignments(syntax)
+        return self._assignments_by_wording[wording]
+
+    def _unshared(self, span: Span) -> Command:
+        return self._from_syntax(self.text.parse_command(*span))
+
+    def _from_syntax(self, syntax: Syntax) -> Command:
         """Read `[label] guard -> probability : assignments + ...;`."""
         _, guard, *branches = syntax.children
         site = self.text.site(syntax)
-        updates = tuple(self._update(branch, site) for branch in branches)
+        updates = tuple(self._update(branch) for branch in branches)
         return Command(site, self._translate(guard, "bool"), updates)
 
-    def _update(self, syntax: Syntax, command_site: KeyLocation) -> Update:
+    def _update(self, syntax: Syntax) -> Update:
         assignments = self._assignments(syntax.children[-1])
         if syntax.data == "sure_update":
-            return Update(constant(1.0, command_site), assignments)
+            return Update(_CERTAIN, assignments)
         return Update(self._translate(syntax.children[0], "double"), assignments)
 
     def _assignments(self, syntax: Syntax) -> dict[str, Node]:
@@ -99,6 +139,9 @@ class _CommandReader:
         if owner not in (None, self.module.name):
             message = f"{self.module.name} cannot change {name}, which belongs to {owner}"
             raise input_error(message, site)
+
+    def _translate_once(self, span: Span, wanted: Type) -> Node:
+        return self.names.translate_once(span, self.text, wanted, self.module.renaming)
 
     def _translate(self, expression: Syntax, wanted: Type) -> Node:
         return self.names.translate(expression, self.text, wanted, self.module.renaming)

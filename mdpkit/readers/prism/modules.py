@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from lark import Tree
+
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import suggest
 from mdpkit.readers.prism.parser import Syntax, Text
@@ -20,9 +22,17 @@ class Module:
     syntax: Syntax
     renaming: Renaming = ()
 
-    def parts(self, rule: str) -> list[Syntax]:
-        """List the module's parts of one kind, which is "variable" or "command"."""
-        return [part for part in self.syntax.children[1:] if part.data == rule]
+    def variables(self) -> list[Syntax]:
+        """List the declarations of the module's variables."""
+        return [part for part in self.syntax.children[1:] if _is_variable(part)]
+
+    def commands(self) -> list[Syntax]:
+        """List the module's commands. Each is a tree, or a token that is yet to be parsed."""
+        return [part for part in self.syntax.children[1:] if not _is_variable(part)]
+
+
+def _is_variable(part: Syntax) -> bool:
+    return isinstance(part, Tree) and part.data == "variable"
 
 
 def read_modules(items: list[Syntax], text: Text) -> list[Module]:

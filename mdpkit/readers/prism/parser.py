@@ -39,6 +39,9 @@ _TERMINAL_DESCRIPTIONS = {
     "DECLARES": "a declaration",
     "OPERATOR": "an operator",
 }
+_WHOLE_STATEMENTS = {"COMMAND_TEXT", "REWARD_TEXT"}
+"""These terminals only abbreviate what other ones can spell out."""
+_FIRST_WORD = re.compile(r"\A(?:\w+|.)")
 _MAX_EXPECTED = 8
 """A syntax error lists what could have come next only if there are at most this many choices."""
 
@@ -46,9 +49,13 @@ _MAX_EXPECTED = 8
 @cache
 def _model_parser() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(
-        grammar, parser="lalr", start=["model", "lone_expression"], propagate_positions=True
-    )
+    rules = ["model", "lone_expression", "lone_assignments", "lone_command"]
+    return Lark(grammar, parser="lalr", start=rules, propagate_positions=True)
+
+
+@cache
+def _number_pattern() -> re.Pattern[str]:
+    return re.compile(_model_parser().get_terminal("NUMBER").pattern.to_regexp())
 
 
 @cache
@@ -61,6 +68,19 @@ def span_of(syntax: Syntax) -> tuple[int, int]:
     """Return the positions in the text where a tree or a token starts and ends."""
     place: Any = syntax.meta if isinstance(syntax, Tree) else syntax
     return place.start_pos, place.end_pos
+
+
+def _move(tree: Syntax, distance: int) -> None:
+    """Add to the positions of a tree and of all that is in it."""
+    places = [tree.meta] if not tree.meta.empty else []
+    for child in tree.children:
+        if isinstance(child, Tree):
+            _move(child, distance)
+        elif child is not None:
+            places.append(child)
+    for place in places:
+        place.start_pos += distance
+        place.end_pos += distance
 
 
 @dataclass(frozen=True)
@@ -100,7 +120,18 @@ class Text:
 
     def parse_expression(self, start: int, end: int) -> Syntax:
         """Parse a part of the text as one expression."""
+        # A file can have a different probability in each update, and the parser is slow to start.
+        if number := _number_pattern().fullmatch(self.without_comments, start, end):
+            return Token("NUMBER", number[0], start_pos=start, end_pos=end)
         return self._parse(_model_parser(), "lone_expression", start, end)[0]
+
+    def parse_assignments(self, start: int, end: int) -> Syntax:
+        """Parse a part of the text as the assignments of one update."""
+        return self._parse(_model_parser(), "lone_assignments", start, end)[0]
+
+    def parse_command(self, start: int, end: int) -> Syntax:
+        """Parse a part of the text as one command."""
+        return self._parse(_model_parser(), "lone_command", start, end)[0]
 
     def parse_properties(self) -> list[Syntax]:
         """Parse the text as a properties file, and return its declarations and properties."""
@@ -108,20 +139,27 @@ class Text:
 
     def _parse(self, parser: Lark, rule: str, start: int, end: int) -> list[Syntax]:
         """Parse a part of the text by a rule of the grammar, and return the tree's children."""
-        padded = " " * start + self.without_comments[start:end]
+        part = self.without_comments[start:end]
         try:
-            return parser.parse(padded, start=rule).children
+            tree = parser.parse(part, start=rule)
         except UnexpectedInput as error:
-            raise self._syntax_error(error, parser, padded) from None
+            raise self._syntax_error(error, parser, part, start) from None
+        if start:
+            _move(tree, start)
+        return tree.children
 
-    def _syntax_error(self, error: UnexpectedInput, parser: Lark, parsed: str) -> SpecError:
-        """Say what the parser met, and what it expected in its place."""
+    def _syntax_error(
+        self, error: UnexpectedInput, parser: Lark, parsed: str, offset: int
+    ) -> SpecError:
+        """Say what the parser met in the part at this offset, and what it expected in its place."""
         start = error.pos_in_stream or 0
         token: str = ""
         expected: set[str] = set()
         if isinstance(error, UnexpectedToken):
             token = error.token
             expected = error.accepts or error.expected
+            if error.token.type in _WHOLE_STATEMENTS:
+                token = _FIRST_WORD.findall(token)[0]
 
         if isinstance(token, Token) and token.type == "$END":
             start = len(parsed.rstrip())
@@ -131,13 +169,20 @@ class Text:
 
         descriptions = sorted(
             _TERMINAL_DESCRIPTIONS.get(name) or parser.get_terminal(name).pattern.value
-            for name in expected
+            for name in set(expected) - _WHOLE_STATEMENTS
         )
         if 0 < len(descriptions) <= _MAX_EXPECTED:
             remedy = f"Expected: {listing(descriptions)}."
         else:
             remedy = "Is a ; or a bracket missing before it?"
+        start += offset
         return input_error(message, self.site_at(start, start + max(1, len(token))), remedy)
+
+    @cached_property
+    def _own_names(self) -> set[str]:
+        """The words that the text seems to use as names of values, actions and modules."""
+        text = self.without_comments
+        return {*_DECLARED_VALUE.findall(text), *_ACTION_OR_MODULE.findall(text)}
 
     def _refuse_unsupported_keywords(self) -> None:
         """Name a feature that is not supported, which would otherwise be a mere syntax error.
@@ -149,7 +194,7 @@ class Text:
             keyword = match["keyword"]
             if not keyword or _AFTER_A_NAME.match(text, match.end()):
                 continue
-            if keyword not in _DECLARED_VALUE.findall(text) + _ACTION_OR_MODULE.findall(text):
+            if keyword not in self._own_names:
                 site = self.site_at(*match.span())
                 remedy = "mdpkit reads mdp and dtmc models whose modules run in parallel."
                 raise input_error(f"{keyword} is not supported", site, remedy)

@@ -219,7 +219,8 @@ class _QueryReader:
     def _rewards(self) -> list[Reward]:
         """Return 1 for each step for T, and otherwise the structure named, or the first."""
         if self.operator == "T":
-            return [Reward(is_for_state=True, label=None, amount=constant(1, self.site))]
+            always = constant(True, self.site)
+            return [Reward(True, None, guard=always, amount=constant(1, self.site))]
         structure = self.query["structure"] or "1"
         wanted = int(structure) if structure.isdecimal() else structure
         return read_rewards(self.model, wanted, self.site)

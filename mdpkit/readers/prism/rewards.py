@@ -1,10 +1,14 @@
 """Finding and translating one of a model's reward structures."""
 
+from collections.abc import Collection
+
+from lark import Token
+
 from mdpkit.base.errors import KeyLocation, input_error
 from mdpkit.base.text import suggest
-from mdpkit.expressions.build import constant, make_node
 from mdpkit.readers.prism.model import PrismModel
-from mdpkit.readers.prism.parser import Syntax
+from mdpkit.readers.prism.outline import Span, outline_reward
+from mdpkit.readers.prism.parser import Syntax, span_of
 from mdpkit.statespace.commands.ir import Reward
 
 
@@ -14,7 +18,7 @@ def read_rewards(model: PrismModel, wanted: str | int, site: KeyLocation) -> lis
     `site` is the place that asks for it, where an error points if there is no such structure.
     """
     structure = _find_structure(model, wanted, site)
-    labels = [action.label for action in model.commands.actions if action.label]
+    labels = dict.fromkeys(action.label for action in model.commands.actions if action.label)
     return [_read_line(model, line, labels) for line in structure.children[1:]]
 
 
@@ -39,18 +43,35 @@ def _find_structure(model: PrismModel, wanted: str | int, site: KeyLocation) -> 
     raise input_error(message, site, suggest(wanted, names))
 
 
-def _read_line(model: PrismModel, line: Syntax, labels: list[str]) -> Reward:
+def _read_line(model: PrismModel, line: Syntax, labels: Collection[str]) -> Reward:
     """Read `guard : amount;`, which is for states, or `[label] guard : amount;`."""
-    text = model.text
+    if isinstance(line, Token):
+        return _read_plain_line(model, line, labels)
     is_for_state = line.data == "state_reward"
     label = None if is_for_state else line.children[0]
-    if label is not None and label not in labels:
-        message = f"no command has the label [{label}]"
-        raise input_error(message, text.site(label), suggest(label, labels))
-
-    site = text.site(line)
+    if label is not None:
+        _check_label(model, span_of(label), labels)
     guard_syntax, amount_syntax = line.children[-2:]
-    amount = model.names.translate(amount_syntax, text, "double")
-    guard = model.names.translate(guard_syntax, text, "bool")
-    guarded_amount = make_node("cases", site, [amount, guard, constant(0, site)])
-    return Reward(is_for_state, None if label is None else str(label), guarded_amount)
+    amount = model.names.translate(amount_syntax, model.text, "double")
+    guard = model.names.translate(guard_syntax, model.text, "bool")
+    return Reward(is_for_state, None if label is None else str(label), guard, amount)
+
+
+def _read_plain_line(model: PrismModel, line: Token, labels: Collection[str]) -> Reward:
+    """Read a line that only compares names with numbers, and pays a number.
+
+    Its parts are shared with other lines. They cannot fail in a state, so no error points at them.
+    """
+    parts = outline_reward(model.text.without_comments, *span_of(line))
+    if parts["label"] is not None:
+        _check_label(model, parts.span("label"), labels)
+    amount = model.names.translate_once(parts.span("amount"), model.text, "double")
+    guard = model.names.translate_once(parts.span("guard"), model.text, "bool")
+    return Reward(parts["brackets"] is None, parts["label"], guard, amount)
+
+
+def _check_label(model: PrismModel, span: Span, labels: Collection[str]) -> None:
+    label = model.text.without_comments[slice(*span)]
+    if label not in labels:
+        message = f"no command has the label [{label}]"
+        raise input_error(message, model.text.site_at(*span), suggest(label, labels))

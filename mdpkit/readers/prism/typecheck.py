@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from lark import Token
 
-from mdpkit.base.errors import KeyLocation, input_error
+from mdpkit.base.errors import KeyLocation, SpecError, input_error
 from mdpkit.base.text import counted, quote, suggest
 from mdpkit.expressions.build import constant, constant_value, make_node
 from mdpkit.expressions.tree import Node
@@ -71,6 +71,7 @@ class Names:
 
     def __init__(self) -> None:
         self.definitions: dict[str, Definition] = {}
+        self._by_wording: dict[tuple[str, Type, Renaming], Node] = {}
 
     def define(self, name: str, definition: Definition) -> None:
         """Add a name, which must be new."""
@@ -82,6 +83,20 @@ class Names:
     def translate(self, syntax: Syntax, text: Text, wanted: Type, renaming: Renaming = ()) -> Node:
         """Translate an expression from this text, which must have the wanted type."""
         return _Translator(self, text, renaming).translate_as(syntax, wanted)
+
+    def translate_once(
+        self, span: tuple[int, int], text: Text, wanted: Type, renaming: Renaming = ()
+    ) -> Node:
+        """Parse and translate a part of the text, unless the same words have been met before.
+
+        The result's sites are those of the place where the words were first met.
+        """
+        start, end = span
+        key = (text.without_comments[start:end], wanted, renaming)
+        if key not in self._by_wording:
+            syntax = text.parse_expression(start, end)
+            self._by_wording[key] = self.translate(syntax, text, wanted, renaming)
+        return self._by_wording[key]
 
     def resolve(self, name: str, site: KeyLocation, renaming: Renaming) -> CommandLineText:
         """Return what a name stands for, where it is used under this renaming.
@@ -101,7 +116,11 @@ class Names:
 
         if renaming not in definition.translations:
             definition.translations[renaming] = None
-            definition.translations[renaming] = self._translate_definition(name, site, renaming)
+            try:
+                definition.translations[renaming] = self._translate_definition(name, site, renaming)
+            except SpecError:
+                del definition.translations[renaming]  # Another attempt must not see a cycle.
+                raise
         translation = definition.translations[renaming]
         if translation is None:
             raise input_error(f"{name} is defined in terms of itself", definition.site)

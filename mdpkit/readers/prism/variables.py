@@ -34,7 +34,7 @@ def read_variables(
         (declaration, None) for declaration in global_declarations
     ]
     for module in modules:
-        declarations += [(declaration, module) for declaration in module.parts("variable")]
+        declarations += [(declaration, module) for declaration in module.variables()]
     if not declarations:
         raise input_error("the model has no variables", text.site_at(0, 1))
 

@@ -7,7 +7,6 @@ import numpy as np
 from mdpkit.base.arrays import (
     Array,
     Matrix,
-    any_in_rows,
     csr,
     distinct,
     index_type,
@@ -18,8 +17,7 @@ from mdpkit.base.errors import ROOT
 from mdpkit.base.limits import Limits
 from mdpkit.base.text import counted
 from mdpkit.base.tuning import Tuning
-from mdpkit.expressions.build import constant, make_node
-from mdpkit.expressions.tree import Node
+from mdpkit.expressions.build import constant
 from mdpkit.expressions.values import as_floats
 from mdpkit.model.build import Draft, build
 from mdpkit.model.mdp import MDP, ONLY_ACTION
@@ -28,6 +26,7 @@ from mdpkit.model.probability import normalise
 from mdpkit.model.states import VariableStates
 from mdpkit.statespace.commands.explore import Explored, explore
 from mdpkit.statespace.commands.ir import CommandModel, Question
+from mdpkit.statespace.commands.rewards import rewards_of_rows
 from mdpkit.statespace.variables import Variables, evaluate_on_states
 
 
@@ -52,7 +51,9 @@ def build_mdp(
     explored = explore(model, variables, stop, limits, tuning)
 
     row_states = owners_of(explored.state_offsets)
-    row_rewards = _row_rewards(model, question, variables, explored, row_states)
+    row_rewards = rewards_of_rows(model, question.rewards, variables, explored, tuning)
+    if question.scale != 1:
+        row_rewards *= question.scale
     terminal_values = _terminal_values(question, variables, explored)
     if model.is_chain:
         pairs = _chain_pairs(explored, row_states, row_rewards)
@@ -82,37 +83,6 @@ def build_mdp(
         make_outcomes=pairs.outcomes,
     )
     return build(draft)
-
-
-def _row_rewards(
-    model: CommandModel,
-    question: Question,
-    variables: Variables,
-    explored: Explored,
-    row_states: Array,
-) -> Array:
-    """Return each row's reward: that of its state, plus that of its action's label.
-
-    An amount is evaluated only in the states where it is paid, since it may fail in others.
-    """
-    groups: dict[tuple[bool, str | None], list[Node]] = {}
-    for reward in question.rewards:
-        groups.setdefault((reward.is_for_state, reward.label), []).append(reward.amount)
-
-    row_rewards = np.zeros(len(row_states))
-    for (is_for_state, label), amounts in groups.items():
-        total = make_node("arithmetic", amounts[0].site, amounts, ("+",) * (len(amounts) - 1))
-        action_pays = [is_for_state or action.label == label for action in model.actions]
-        action_pays.append(is_for_state)  # This is for a deadlock's self-loop.
-        row_pays = np.array(action_pays)[explored.row_actions]
-        state_pays = any_in_rows(row_pays, explored.state_offsets)
-
-        by_state = np.zeros(len(state_pays))
-        by_state[state_pays] = question.scale * evaluate_on_states(
-            total, variables, explored.keys[state_pays], as_floats
-        )
-        np.add(row_rewards, by_state[row_states], out=row_rewards, where=row_pays)
-    return row_rewards
 
 
 def _terminal_values(question: Question, variables: Variables, explored: Explored) -> Array:

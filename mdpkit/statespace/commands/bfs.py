@@ -42,7 +42,7 @@ def advance(model: EncodedModel, search: SearchState, scratch: Scratch, max_stat
             if state == counters[N_STATES]:
                 return DONE
 
-        load_state(model, search, scratch, state)
+        load_state(model, search, state)
         stops = run_code(model, model.stop)
         if math.isnan(stops):
             counters[FAILED_COMMAND] = STOP_CONDITION
@@ -64,7 +64,7 @@ def count_transitions(
     model: EncodedModel, search: SearchState, scratch: Scratch, state: int
 ) -> int:
     """Count the transitions that a state in the queue will have, without listing them."""
-    load_state(model, search, scratch, state)
+    load_state(model, search, state)
     if run_code(model, model.stop):
         return 0
     expand(model, search, scratch, state, count_only=True)

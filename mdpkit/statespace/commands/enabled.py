@@ -1,7 +1,7 @@
 """Evaluating the model in one state: which commands are enabled, and what their updates do.
 
-Guards are tested in two steps. Bit masks first rule out the commands whose simple conditions, such
-as `x=3`, fail. Bytecode is run only for the commands that remain, which are the candidates.
+Guards are tested in two steps. The index and the bit masks first rule out the commands whose simple
+conditions, such as `x=3`, fail. Bytecode is run only for those that remain, the candidates.
 """
 
 import math
@@ -13,10 +13,14 @@ from mdpkit.base.jit import inlined
 from mdpkit.expressions.bytecode import execute
 from mdpkit.model.probability import NOISE, rounding_of, sums_to_one
 from mdpkit.statespace.commands.layout import (
-    ALL_COMMANDS,
     ASSIGNED_VARIABLE,
     ASSIGNMENTS_END,
     ASSIGNMENTS_START,
+    BITS,
+    BRANCH_END,
+    BRANCH_HIGH,
+    BRANCH_LOW,
+    BRANCH_VARIABLE,
     CHOSEN_COMMAND,
     CODE_END,
     CODE_RESULT,
@@ -26,14 +30,17 @@ from mdpkit.statespace.commands.layout import (
     ENABLED_END,
     FAILED,
     FAILED_COMMAND,
-    FIRST_MASK,
     KEY_WORD,
     LOW,
-    NO_MASK,
+    MASK_OF_ZERO,
+    MASKED_VARIABLE,
     SIZE,
     STRIDE,
     UPDATES_END,
     UPDATES_START,
+    WORD,
+    WORDS_END,
+    WORDS_START,
     EncodedModel,
     Scratch,
     SearchState,
@@ -53,45 +60,60 @@ def run_code(model: EncodedModel, row: Array) -> float:
 
 
 @inlined
-def load_state(model: EncodedModel, search: SearchState, scratch: Scratch, state: int) -> None:
-    """Put the state's values in the registers, and mask out the commands that they rule out."""
-    variables = model.variables
-    allowed = scratch.allowed
-    for word in range(len(allowed)):
-        allowed[word] = model.masks[ALL_COMMANDS, word]
-
+def load_state(model: EncodedModel, search: SearchState, state: int) -> None:
+    """Put the state's values in the registers."""
     # The last variable in a word of the key is its lowest digit, so decoding goes backwards.
-    last = len(variables) - 1
-    undecoded = np.uint64(0)
-    for variable in range(last, -1, -1):
-        key_word = variables[variable, KEY_WORD]
-        if variable == last or key_word != variables[variable + 1, KEY_WORD]:
-            undecoded = np.uint64(search.keys[state, key_word])
-        size = np.uint64(variables[variable, SIZE])
-        higher_digits = undecoded // size
-        digit = np.int64(undecoded - higher_digits * size)
-        undecoded = higher_digits
-        model.registers[variable] = variables[variable, LOW] + digit
-
-        first_mask = variables[variable, FIRST_MASK]
-        if first_mask != NO_MASK:
-            for word in range(len(allowed)):
-                allowed[word] &= model.masks[first_mask + digit, word]
+    key_word = -1
+    undecoded = 0
+    for register in range(len(model.variables) - 1, -1, -1):
+        variable = model.variables[register]
+        if variable[KEY_WORD] != key_word:
+            key_word = variable[KEY_WORD]
+            undecoded = search.keys[state, key_word]
+        undecoded, digit = divmod(undecoded, variable[SIZE])
+        model.registers[register] = float(variable[LOW] + digit)
 
 
 @inlined
 def list_candidates(model: EncodedModel, scratch: Scratch) -> None:
-    """List the commands that the masks allow, in order, and then one past the last command."""
+    """List the commands that may be enabled, in order, and then one past the last command."""
+    for position in range(len(scratch.mask_rows)):
+        masked = model.masked_variables[position]
+        value = int(model.registers[masked[MASKED_VARIABLE]])
+        scratch.mask_rows[position] = masked[MASK_OF_ZERO] + value
+
     count = 0
-    for word in range(len(scratch.allowed)):
-        bits = scratch.allowed[word]
-        while bits:
-            lowest_bit = np.uint64(bits & -bits)
-            position = _BIT_BY_REMAINDER[lowest_bit % np.uint64(_BIT_MODULUS)]
-            scratch.candidates[count] = COMMANDS_PER_WORD * word + position
-            count += 1
-            bits &= bits - 1  # This clears the lowest bit.
+    row = 0
+    while row < len(model.branches):
+        branch = model.branches[row]
+        if branch[BRANCH_LOW] <= model.registers[branch[BRANCH_VARIABLE]] <= branch[BRANCH_HIGH]:
+            for position in range(branch[WORDS_START], branch[WORDS_END]):
+                count = _add_candidates(model, scratch, model.words[position], count)
+            row += 1
+        else:
+            row = branch[BRANCH_END]
     scratch.candidates[count] = len(model.commands)
+
+
+@inlined
+def _add_candidates(model: EncodedModel, scratch: Scratch, commands: Array, count: int) -> int:
+    """Add those of a word's commands that the masks allow. Return the new count of candidates."""
+    word = commands[WORD]
+    bits = commands[BITS]
+    for position in range(len(scratch.mask_rows)):
+        bits &= model.masks[scratch.mask_rows[position]][word]
+    while bits:
+        lowest_bit = bits & -bits
+        bits -= lowest_bit
+        command = COMMANDS_PER_WORD * word + int(_BIT_BY_REMAINDER[lowest_bit % _BIT_MODULUS])
+        # Each branch has its commands in order, but those of an earlier branch may come later.
+        position = count
+        while position and scratch.candidates[position - 1] > command:
+            scratch.candidates[position] = scratch.candidates[position - 1]
+            position -= 1
+        scratch.candidates[position] = command
+        count += 1
+    return count
 
 
 @inlined
@@ -121,8 +143,8 @@ def find_enabled(
             if guard:
                 scratch.enabled[n_enabled] = command
                 n_enabled += 1
-        scratch.cursors[module, CHOSEN_COMMAND] = enabled_start
-        scratch.cursors[module, ENABLED_END] = n_enabled
+        scratch.cursors[module][CHOSEN_COMMAND] = enabled_start
+        scratch.cursors[module][ENABLED_END] = n_enabled
         is_blocked = n_enabled == enabled_start
     return DONE, 0 if is_blocked else n_enabled, candidate
 
@@ -130,8 +152,8 @@ def find_enabled(
 @inlined
 def evaluate_updates(model: EncodedModel, scratch: Scratch, command: int) -> bool:
     """Work out each update's probability and change to the key. Return whether all are valid."""
-    start = model.commands[command, UPDATES_START]
-    end = model.commands[command, UPDATES_END]
+    start = model.commands[command][UPDATES_START]
+    end = model.commands[command][UPDATES_END]
     total = 0.0
     largest = 0.0
     for update in range(start, end):
@@ -152,18 +174,18 @@ def evaluate_updates(model: EncodedModel, scratch: Scratch, command: int) -> boo
 @inlined
 def _evaluate_assignments(model: EncodedModel, scratch: Scratch, update: int) -> bool:
     """Work out what an update adds to the key. Return whether its new values are all in range."""
-    for word in range(scratch.key_changes.shape[1]):
-        scratch.key_changes[update, word] = 0
-    start = model.updates[update, ASSIGNMENTS_START]
-    end = model.updates[update, ASSIGNMENTS_END]
+    for word in range(len(scratch.key_changes[update])):
+        scratch.key_changes[update][word] = 0
+    start = model.updates[update][ASSIGNMENTS_START]
+    end = model.updates[update][ASSIGNMENTS_END]
     for assignment in range(start, end):
         value = run_code(model, model.assignments[assignment])
-        variable = model.assignments[assignment, ASSIGNED_VARIABLE]
-        low = model.variables[variable, LOW]
-        size = model.variables[variable, SIZE]
+        variable = model.assignments[assignment][ASSIGNED_VARIABLE]
+        low = model.variables[variable][LOW]
+        size = model.variables[variable][SIZE]
         if not (low <= value < low + size and value == int(value)):
             return False
         change = int(value - model.registers[variable])
-        key_word = model.variables[variable, KEY_WORD]
-        scratch.key_changes[update, key_word] += change * model.variables[variable, STRIDE]
+        key_word = model.variables[variable][KEY_WORD]
+        scratch.key_changes[update][key_word] += change * model.variables[variable][STRIDE]
     return True

@@ -1,29 +1,38 @@
 """Packing a model of guarded commands into the arrays that `layout` describes."""
 
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.build import make_node
-from mdpkit.expressions.bytecode import Assembler
+from mdpkit.expressions.bytecode import Assembler, CodeSpan
 from mdpkit.expressions.tree import Node
 from mdpkit.model.domains import StateSpace
-from mdpkit.statespace.commands.conditions import as_interval, conjuncts
-from mdpkit.statespace.commands.ir import Command, CommandModel, Update
+from mdpkit.statespace.commands.conditions import as_interval, boxes_of, conjuncts
+from mdpkit.statespace.commands.guard_index import Boxes, Branch, index_of
+from mdpkit.statespace.commands.ir import Command, CommandModel
 from mdpkit.statespace.commands.layout import (
-    ALL_COMMANDS,
     COMMANDS_PER_WORD,
     N_ASSIGNMENT_COLUMNS,
+    N_BRANCH_COLUMNS,
     N_COMMAND_COLUMNS,
+    N_MASKED_COLUMNS,
     N_UPDATE_COLUMNS,
-    NO_MASK,
+    N_WORD_COLUMNS,
     EncodedModel,
 )
 
 _MAX_MASKED_SIZE = 1024
 """A variable with more values than this gets no masks, and is tested by bytecode."""
+_COST_WITH_MASKS = 1 / 16
+"""What it costs to rule a command out by masks, which test many at once, beside bytecode."""
 
 
-def encode(model: CommandModel, space: StateSpace, stop: Node) -> EncodedModel:
+def encode(model: CommandModel, space: StateSpace, stop: Node, tuning: Tuning) -> EncodedModel:
     """Encode a model whose keys are those of `space`, and whose search ends where `stop` holds."""
     encoder = _CommandEncoder(model)
     action_offsets = [0]
@@ -36,12 +45,16 @@ def encode(model: CommandModel, space: StateSpace, stop: Node) -> EncodedModel:
         action_offsets.append(len(module_offsets) - 1)
     stop_code = encoder.assembler.assemble(stop)
 
-    masks, first_masks = encoder.masks.stacked()
-    variables = []
-    for name, domain in model.domains.items():
-        key_word, stride = space.place_of(name)
-        first_mask = first_masks.get(name, NO_MASK)
-        variables.append((key_word, stride, model.lowest_value(name), domain.size, first_mask))
+    variables = [
+        (*space.place_of(name), model.lowest_value(name), domain.size)
+        for name, domain in model.domains.items()
+    ]
+    boxes = Boxes.of(boxes_of(command.guard for command in model.commands()), encoder.columns)
+    is_large = np.array([domain.size > _MAX_MASKED_SIZE for domain in model.domains.values()])
+    is_bounded = boxes.are_bounded()
+    masked_variables, masks = _masks(model, boxes, is_bounded.any(axis=0) & ~is_large)
+    costs = np.where(is_bounded[:, is_large].any(axis=1), 1.0, _COST_WITH_MASKS)
+    branches, words = _flattened(index_of(boxes, costs, tuning.guards_in_a_leaf))
 
     return EncodedModel(
         code=encoder.assembler.instructions,
@@ -51,6 +64,9 @@ def encode(model: CommandModel, space: StateSpace, stop: Node) -> EncodedModel:
         action_offsets=np.array(action_offsets),
         module_offsets=np.array(module_offsets),
         commands=_table(encoder.commands, N_COMMAND_COLUMNS),
+        branches=branches,
+        words=words,
+        masked_variables=masked_variables,
         masks=masks,
         updates=_table(encoder.updates, N_UPDATE_COLUMNS),
         assignments=_table(encoder.assignments, N_ASSIGNMENT_COLUMNS),
@@ -63,78 +79,90 @@ def _table(rows: list[tuple[int, ...]], n_columns: int) -> Array:
 
 
 class _CommandEncoder:
-    """Collects the rows, the bytecode and the masks of commands, one command at a time."""
+    """Collects the rows and the bytecode of commands. What they share is encoded once."""
 
     def __init__(self, model: CommandModel) -> None:
         self.assembler = Assembler(list(model.domains))
-        self.masks = _GuardMasks(model)
+        self.columns = {name: index for index, name in enumerate(model.domains)}
         self.commands: list[tuple[int, ...]] = []
         self.updates: list[tuple[int, ...]] = []
         self.assignments: list[tuple[int, ...]] = []
-        self._variable_indices = {name: index for index, name in enumerate(model.domains)}
+        self._domains = model.domains
+        self._probability_code = cache(self.assembler.assemble)
+        self._guard_code = cache(self._assemble_guard)
+        self._assignment_rows: dict[int, tuple[int, int]] = {}
 
     def add_command(self, command: Command, action: int) -> None:
         """Add the next command, which belongs to the action with this index."""
         updates_start = len(self.updates)
         for update in command.updates:
-            self._add_update(update)
-
-        unmasked = []
-        for condition in conjuncts(command.guard):
-            if not self.masks.absorb(condition, len(self.commands)):
-                unmasked.append(condition)
-        guard_code = self.assembler.assemble(make_node("and", command.site, unmasked))
+            rows = self._rows_of(update.assignments)
+            self.updates.append(self._probability_code(update.probability) + rows)
+        guard_code = self._guard_code(command.guard)
         self.commands.append((*guard_code, action, updates_start, len(self.updates)))
 
-    def _add_update(self, update: Update) -> None:
-        assignments_start = len(self.assignments)
-        for name, value in update.assignments.items():
-            value_code = self.assembler.assemble(value)
-            self.assignments.append((*value_code, self._variable_indices[name]))
-        probability_code = self.assembler.assemble(update.probability)
-        self.updates.append((*probability_code, assignments_start, len(self.assignments)))
+    def _rows_of(self, assignments: Mapping[str, Node]) -> tuple[int, int]:
+        """Return where the rows of these assignments start and end, adding them if they are new."""
+        if id(assignments) not in self._assignment_rows:
+            start = len(self.assignments)
+            for name, value in assignments.items():
+                self.assignments.append((*self.assembler.assemble(value), self.columns[name]))
+            self._assignment_rows[id(assignments)] = (start, len(self.assignments))
+        return self._assignment_rows[id(assignments)]
 
+    def _assemble_guard(self, guard: Node) -> CodeSpan:
+        """Add the code for the parts of a guard that the masks do not test."""
+        unmasked = [part for part in conjuncts(guard) if not self._is_masked(part)]
+        return self.assembler.assemble(make_node("and", guard.site, unmasked))
 
-class _GuardMasks:
-    """For each value of each small variable, a bit for every command that the value allows.
-
-    If command 5 has the guard `x<2 & y>x`, bit 5 is cleared in the masks of x=2, x=3 and so on.
-    Only `y>x` is then left for bytecode to test.
-    """
-
-    def __init__(self, model: CommandModel) -> None:
-        self._model = model
-        n_commands = len(model.commands())
-        bits_in_words = [
-            min(COMMANDS_PER_WORD, n_commands - start)
-            for start in range(0, n_commands, COMMANDS_PER_WORD)
-        ]
-        self._all_commands = np.array([2**n_bits - 1 for n_bits in bits_in_words], np.int64)
-        self._by_variable: dict[str, Array] = {}
-
-    def absorb(self, condition: Node, command: int) -> bool:
-        """Let the masks test this part of a command's guard. Return whether they can."""
+    def _is_masked(self, condition: Node) -> bool:
         interval = as_interval(condition)
-        if interval is None:
-            return False
-        name = interval.variable
-        size = self._model.domains[name].size
-        if size > _MAX_MASKED_SIZE:
-            return False
+        return interval is not None and self._domains[interval.variable].size <= _MAX_MASKED_SIZE
 
-        if name not in self._by_variable:
-            self._by_variable[name] = np.tile(self._all_commands, (size, 1))
-        values = self._model.lowest_value(name) + np.arange(size)
-        is_outside = (values < interval.low) | (values > interval.high)
-        word, bit = divmod(command, COMMANDS_PER_WORD)
-        self._by_variable[name][is_outside, word] &= ~(1 << bit)
-        return True
 
-    def stacked(self) -> tuple[Array, dict[str, int]]:
-        """Return all the masks as one array, and the row where each variable's masks begin."""
-        first_masks = {}
-        row = ALL_COMMANDS + 1
-        for name, masks in self._by_variable.items():
-            first_masks[name] = row
-            row += len(masks)
-        return np.vstack([self._all_commands, *self._by_variable.values()]), first_masks
+def _masks(model: CommandModel, boxes: Boxes, is_masked: Array) -> tuple[Array, Array]:
+    """Return the tables `masked_variables` and `masks`, given which variables are to have masks.
+
+    Each value of such a variable has a bit for every command that it allows. If command 5 has the
+    guard `x<2 & y>x`, bit 5 is clear in the masks of x=2, x=3 and so on. Only `y>x` is then left
+    for bytecode to test.
+    """
+    n_commands = len(boxes.lows)
+    word_starts = np.arange(0, n_commands, COMMANDS_PER_WORD)
+    bits = 1 << (np.arange(n_commands) % COMMANDS_PER_WORD)
+    masked_variables: list[tuple[int, ...]] = []
+    masks: list[Array] = []
+    for column, (name, domain) in enumerate(model.domains.items()):
+        if not is_masked[column]:
+            continue
+        lowest = model.lowest_value(name)
+        masked_variables.append((column, len(masks) - lowest))
+        lows = boxes.lows[:, column].copy()  # A copy is contiguous, and so is read faster.
+        highs = boxes.highs[:, column].copy()
+        for value in range(lowest, lowest + domain.size):
+            allowed = bits * ((lows <= value) & (value <= highs))
+            masks.append(np.add.reduceat(allowed, word_starts))
+    table = np.array(masks, np.int64).reshape(len(masks), len(word_starts))
+    return _table(masked_variables, N_MASKED_COLUMNS), table
+
+
+def _flattened(index: Branch) -> tuple[Array, Array]:
+    """Return the tables `branches` and `words` of an index over the commands."""
+    branches: list[tuple[int, ...]] = []
+    words: list[tuple[int, ...]] = []
+
+    def add(branch: Branch) -> None:
+        bits_by_word: Counter[int] = Counter()
+        for command in branch.guards.tolist():
+            word, bit = divmod(command, COMMANDS_PER_WORD)
+            bits_by_word[word] += 1 << bit
+        row = len(branches)
+        own_words = (len(words), len(words) + len(bits_by_word))
+        branches.append(())  # Where this branch ends is not yet known.
+        words.extend(bits_by_word.items())
+        for inner in branch.branches:
+            add(inner)
+        branches[row] = (branch.column, branch.low, branch.high, len(branches), *own_words)
+
+    add(index)
+    return _table(branches, N_BRANCH_COLUMNS), _table(words, N_WORD_COLUMNS)

@@ -14,7 +14,7 @@ from mdpkit.base.limits import Limits
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.tree import Node
 from mdpkit.model.domains import StateSpace
-from mdpkit.statespace.commands.bfs import advance, advance_compiled, count_transitions
+from mdpkit.statespace.commands.bfs import count_transitions
 from mdpkit.statespace.commands.encode import encode
 from mdpkit.statespace.commands.failures import explain_failure
 from mdpkit.statespace.commands.initial import initial_indices
@@ -38,14 +38,13 @@ from mdpkit.statespace.commands.layout import (
     Scratch,
     SearchState,
 )
+from mdpkit.statespace.commands.running import Runner
 from mdpkit.statespace.variables import Variables
 
 _FIRST_CAPACITY = 2**16
 _GROWTH_FACTOR = 4
 _MIN_SLOTS_PER_STATE = 1.5
 _LOOKUP_BATCH_SIZE = 256
-_STATES_PER_CALL = 500_000
-"""Compiled code cannot be interrupted, so it returns to Python after this many states."""
 _N_SAMPLES = 5
 _STATES_PER_SAMPLE = 8
 
@@ -78,11 +77,12 @@ def explore(
         LimitError: The model has more states or transitions than `limits` allow.
     """
     space = variables.space
-    encoded = encode(model, space, stop)
+    encoded = encode(model, space, stop, tuning)
     initial_keys = space.words_of(space.encode(initial_indices(model, variables, limits)))
     search = _new_search(initial_keys, limits)
     scratch = _new_scratch(encoded, search)
     counters = search.counters
+    runner = Runner(encoded, scratch, tuning)
 
     status = FULL  # A new search has no room yet.
     while status != DONE:
@@ -91,11 +91,7 @@ def explore(
             _check_limits(search, limits)
             search = _enlarged(search, limits)
             _discard_unfinished_rows(search)
-        with np.errstate(all="ignore"):
-            if counters[N_STATES] * len(encoded.commands) < tuning.compiled_search_from:
-                status = advance(encoded, search, scratch, max_states=1)
-            else:
-                status = advance_compiled(encoded, search, scratch, _STATES_PER_CALL)
+        status = runner.advance(search)
         if status == TOO_MANY:
             limits.check_transitions(int(counters[N_PREDICTED]))
         if status == FAILED:
@@ -127,7 +123,7 @@ def _new_scratch(model: EncodedModel, search: SearchState) -> Scratch:
     n_key_words = search.keys.shape[1]
     max_modules = max(np.diff(model.action_offsets), default=0)
     return Scratch(
-        allowed=np.zeros(model.masks.shape[1], np.int64),
+        mask_rows=np.zeros(len(model.masked_variables), np.int64),
         candidates=np.zeros(len(model.commands) + 1, np.int64),
         enabled=np.zeros(len(model.commands), np.int64),
         cursors=np.zeros((max_modules, N_CURSOR_COLUMNS), np.int64),

@@ -32,7 +32,7 @@ def explain_failure(
         site = stop.site
         if failed_command != STOP_CONDITION:
             command = model.commands()[failed_command]
-            _check_command(command, variables, frame)
+            _check_command(command.unshared() if command.unshared else command, variables, frame)
             site = command.site
         # The trees hold integers in 64 bits, so they can succeed where the bytecode's floats fail.
         raise input_error("this gives a number that is too large to hold exactly", site)

@@ -4,8 +4,6 @@ In a large model nearly every lookup misses the processor's cache. So the keys o
 `Scratch.pending_keys`, and are looked up in batches whose reads of memory can overlap.
 """
 
-import numpy as np
-
 from mdpkit.base.arrays import Array
 from mdpkit.base.jit import inlined
 from mdpkit.statespace.commands.layout import (
@@ -17,7 +15,9 @@ from mdpkit.statespace.commands.layout import (
     SearchState,
 )
 
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_LOW_63_BITS = 2**63 - 1
+"""In these, a product of Python's integers agrees with one that wraps around in 64 bits."""
+_HASH_MULTIPLIER = 0x9E3779B97F4A7C15 & _LOW_63_BITS
 """2^64 divided by the golden ratio, as in Fibonacci hashing."""
 
 
@@ -48,11 +48,11 @@ def hash_known_states(search: SearchState, scratch: Scratch) -> None:
 @inlined
 def _first_slot(search: SearchState, keys: Array, position: int) -> int:
     """Return the slot where probing for `keys[position]` starts. The size is a power of 2."""
-    mixed = np.uint64(0)
+    mixed = 0
     for word in range(keys.shape[1]):
-        mixed = (mixed + np.uint64(keys[position, word])) * _HASH_MULTIPLIER
-        mixed ^= mixed >> np.uint64(32)
-    return int(np.int64(mixed & np.uint64(len(search.slots) - 1)))
+        mixed = ((mixed ^ keys[position, word]) * _HASH_MULTIPLIER) & _LOW_63_BITS
+        mixed ^= mixed >> 32
+    return mixed & (len(search.slots) - 1)
 
 
 @inlined

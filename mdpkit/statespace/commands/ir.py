@@ -3,7 +3,7 @@
 This is all that the search sees of PRISM text. Names are resolved and types are checked already.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,9 @@ class Command:
     site: KeyLocation
     guard: Node
     updates: tuple[Update, ...]
+    unshared: Callable[[], "Command"] | None = None
+    """Commands may share their expressions, whose sites then lie in just one of them. If so, this
+    makes the command afresh with sites of its own, for an error to point at."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,9 @@ class Reward:
     """Whether it is paid for every step from a state, whatever the action."""
     label: str | None
     """Otherwise, the label of the actions that pay it. None stands for unlabelled commands."""
+    guard: Node
     amount: Node
-    """The amount in each state, which is 0 where the line's guard fails."""
+    """What is paid in the states where the guard holds."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,10 @@
 
 Compiled code cannot follow Python objects, so the model, the results and the working space are
 each a named tuple of arrays. The names of columns are plain integers, which numba treats as
-constants. A range from `START` to `END` includes its start and not its end.
+constants. Tables are read as `table[row][column]`, so that plain Python can be given lists, which
+it reads faster. Only tables of keys are read as `keys[row, word]`.
+
+A range from `START` to `END` includes its start and not its end.
 
 A state is stored as its key: the variables' indices as the digits of a mixed-radix number, in one
 or more 64-bit words. A row is one choice in one state, and holds that choice's transitions.
@@ -37,11 +40,26 @@ KEY_WORD = 0  # Which word of the key holds the variable.
 STRIDE = 1  # How much that word grows when the variable grows by 1.
 LOW = 2  # The lowest value.
 SIZE = 3  # The number of values.
-FIRST_MASK = 4  # The row of `masks` for the lowest value, or `NO_MASK`.
 
-NO_MASK = -1
-ALL_COMMANDS = 0
-"""The row of `EncodedModel.masks` that allows every command."""
+# The columns of `EncodedModel.branches`.
+BRANCH_VARIABLE = 0  # A state enters the branch if this variable is within the next two columns.
+BRANCH_LOW = 1
+BRANCH_HIGH = 2
+BRANCH_END = 3  # The first row after the branches within this one.
+WORDS_START = 4
+WORDS_END = 5
+N_BRANCH_COLUMNS = 6
+
+# The columns of `EncodedModel.words`.
+WORD = 0  # Which word of a mask.
+BITS = 1  # The bits in it of the branch's commands.
+N_WORD_COLUMNS = 2
+
+# The columns of `EncodedModel.masked_variables`.
+MASKED_VARIABLE = 0
+MASK_OF_ZERO = 1  # What is added to the variable's value to give its row of `masks`.
+N_MASKED_COLUMNS = 2
+
 COMMANDS_PER_WORD = 62
 """How many bits of each word of a mask are used. The words stay positive as signed integers."""
 
@@ -63,6 +81,12 @@ class EncodedModel(NamedTuple):
     """For each module of each action, where its commands start, and where the last ones end."""
     commands: Array
     """A row for each command. Its code is the part of the guard that the masks do not cover."""
+    branches: Array
+    """A row for each branch of the index on guards. Those within a branch come right after it."""
+    words: Array
+    """The commands of each branch, as words of a mask."""
+    masked_variables: Array
+    """A row for each small variable that some guard tests."""
     masks: Array
     """A row for each value of a small variable, with a bit for each command that it allows."""
     updates: Array
@@ -123,10 +147,10 @@ N_CURSOR_COLUMNS = 3
 class Scratch(NamedTuple):
     """Working space, which is allocated once because the compiled search allocates nothing."""
 
-    allowed: Array
-    """A mask of the commands that all the current state's values allow."""
+    mask_rows: Array
+    """The rows of `EncodedModel.masks` for the current state's values."""
     candidates: Array
-    """The same commands as a list, which ends with one past the model's last command."""
+    """The commands that the index and the masks allow, and then one past the model's last."""
     enabled: Array
     """The current action's commands whose guards hold, module by module."""
     cursors: Array

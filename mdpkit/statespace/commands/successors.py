@@ -51,7 +51,7 @@ def expand(
     list_candidates(model, scratch)
     candidate = 0
     while scratch.candidates[candidate] < len(model.commands):
-        action = model.commands[scratch.candidates[candidate], COMMAND_ACTION]
+        action = model.commands[scratch.candidates[candidate]][COMMAND_ACTION]
         status, n_enabled, candidate = find_enabled(model, search, scratch, action, candidate)
         if status == FAILED:
             return FAILED
@@ -87,7 +87,7 @@ def _count_transitions(model: EncodedModel, scratch: Scratch, n_modules: int) ->
     position = 0
     for module in range(n_modules):
         n_possible = 0
-        while position < scratch.cursors[module, ENABLED_END]:
+        while position < scratch.cursors[module][ENABLED_END]:
             command = model.commands[scratch.enabled[position]]
             for update in range(command[UPDATES_START], command[UPDATES_END]):
                 n_possible += scratch.probabilities[update] != 0
@@ -143,11 +143,11 @@ def _choose_next_commands(scratch: Scratch, n_modules: int) -> bool:
     cursors = scratch.cursors
     enabled_start = 0
     for module in range(n_modules):
-        cursors[module, CHOSEN_COMMAND] += 1
-        if cursors[module, CHOSEN_COMMAND] < cursors[module, ENABLED_END]:
+        cursors[module][CHOSEN_COMMAND] += 1
+        if cursors[module][CHOSEN_COMMAND] < cursors[module][ENABLED_END]:
             return True
-        cursors[module, CHOSEN_COMMAND] = enabled_start
-        enabled_start = cursors[module, ENABLED_END]
+        cursors[module][CHOSEN_COMMAND] = enabled_start
+        enabled_start = cursors[module][ENABLED_END]
     return False
 
 
@@ -158,14 +158,14 @@ def _add_transitions(
     """Add each combination of the chosen commands' updates. Return whether there was room."""
     cursors = scratch.cursors
     for module in range(n_modules):
-        command = model.commands[scratch.enabled[cursors[module, CHOSEN_COMMAND]]]
-        cursors[module, CHOSEN_UPDATE] = _first_possible(
+        command = model.commands[scratch.enabled[cursors[module][CHOSEN_COMMAND]]]
+        cursors[module][CHOSEN_UPDATE] = _first_possible(
             scratch, command[UPDATES_START], command[UPDATES_END]
         )
     while True:
         probability = 1.0
         for module in range(n_modules):
-            probability *= scratch.probabilities[cursors[module, CHOSEN_UPDATE]]
+            probability *= scratch.probabilities[cursors[module][CHOSEN_UPDATE]]
         # The product can underflow to 0, though none of its factors is 0.
         if probability and not _add_transition(search, scratch, state, n_modules, probability):
             return False
@@ -178,13 +178,13 @@ def _choose_next_updates(model: EncodedModel, scratch: Scratch, n_modules: int) 
     """Step to the next combination of possible updates. Return whether there is one."""
     cursors = scratch.cursors
     for module in range(n_modules):
-        command = model.commands[scratch.enabled[cursors[module, CHOSEN_COMMAND]]]
+        command = model.commands[scratch.enabled[cursors[module][CHOSEN_COMMAND]]]
         end = command[UPDATES_END]
-        update = _first_possible(scratch, cursors[module, CHOSEN_UPDATE] + 1, end)
+        update = _first_possible(scratch, cursors[module][CHOSEN_UPDATE] + 1, end)
         if update < end:
-            cursors[module, CHOSEN_UPDATE] = update
+            cursors[module][CHOSEN_UPDATE] = update
             return True
-        cursors[module, CHOSEN_UPDATE] = _first_possible(scratch, command[UPDATES_START], end)
+        cursors[module][CHOSEN_UPDATE] = _first_possible(scratch, command[UPDATES_START], end)
     return False
 
 
@@ -213,7 +213,7 @@ def _add_transition(
     for word in range(search.keys.shape[1]):
         key = search.keys[state, word]
         for module in range(n_modules):
-            key += scratch.key_changes[scratch.cursors[module, CHOSEN_UPDATE], word]
+            key += scratch.key_changes[scratch.cursors[module][CHOSEN_UPDATE]][word]
         scratch.pending_keys[counters[N_PENDING], word] = key
     search.probabilities[counters[N_TRANSITIONS]] = probability
     counters[N_TRANSITIONS] += 1
