@@ -75,6 +75,7 @@ def _load_app() -> Callable[[], object]:
 
 def _run(app: Callable[[], object]) -> None:
     """Run the app, and report the library's own errors. Typer always ends with `SystemExit`."""
+    from mdpkit.base.clock import OutOfTime
     from mdpkit.base.errors import SpecError
     from mdpkit.base.guard import guarding_inputs
     from mdpkit.solvers.solution import ConvergenceError
@@ -86,6 +87,8 @@ def _run(app: Callable[[], object]) -> None:
         _fail(str(error), BAD_INPUT)
     except ConvergenceError as error:
         _fail(f"Stopped: {error}.", NOT_CONVERGED)
+    except OutOfTime as error:
+        _abandon(f"Stopped: {error}, so there is no result.", NOT_CONVERGED)
     except SystemExit as ending:
         # Typer turns Ctrl-C and a closed pipe into exits of its own, but `main` handles both.
         if ending.code == INTERRUPTED:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -70,7 +70,9 @@ def solve(
         if plot is not None:
             watching = {"progress": note_bound}
         name = cast(MethodName, method)  # The library checks it.
-        solution, failure = attempt(lambda: library.solve(mdp, name, **watching, **asdict(solver)))
+        solution, failure = attempt(
+            lambda: library.solve(mdp, name, **watching, **solver.keywords())
+        )
         if plot is not None:
             from mdpkit.plots import curves, style
 
@@ -108,12 +110,12 @@ def evaluate(
         mdp = load_for(model, extra)
 
         def optimise() -> Solution:
-            settings = asdict(replace(solver, max_iterations=None, history=False))
+            settings = replace(solver, max_iterations=None, history=False).keywords()
             return library.solve(mdp, **activity.watch("solving"), **settings)
 
         def follow() -> Solution:
             watching, name = activity.watch("evaluating"), cast(MethodName, method)
-            return library.evaluate(mdp, followed, name, **watching, **asdict(solver))
+            return library.evaluate(mdp, followed, name, **watching, **solver.keywords())
 
         optimum, optimum_failure = None, None
         if policy == "optimal" and policy not in mdp.policies:
@@ -159,7 +161,7 @@ def _report(
             report.distributions()
         return report, failure
 
-    report, failure = run_with_progress(work_and_measure)
+    report, failure = run_with_progress(work_and_measure, solver.time_limit)
     with opened(output, failure) as out:
         if output.format == Format.JSON:
             write_json(report, out)

@@ -1,6 +1,6 @@
 """`evaluate` with several policies."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, cast
 
@@ -65,14 +65,14 @@ def compare_policies(
         policies = {name: model.policy(mdp, name) for name in checked_names(chosen.policies or [])}
         solutions, failure = {}, None
         for name, policy in policies.items():
-            settings = activity.watch("evaluating") | asdict(solver)
+            settings = activity.watch("evaluating") | solver.keywords()
             follow = partial(library.evaluate, mdp, policy, cast(MethodName, method), **settings)
             solutions[name], missed = attempt(follow)
             failure = failure or (missed and f"for {quote(name)}, {missed}")
             measure_facts(solutions[name], long_run=extra.long_run)
         return Comparison(solutions, chosen.per, chosen.cost), failure
 
-    comparison, failure = run_with_progress(work)
+    comparison, failure = run_with_progress(work, solver.time_limit)
     write = {
         Format.JSON: comparison_output.write_comparison_json,
         Format.CSV: comparison_output.write_comparison_csv,

@@ -7,13 +7,14 @@ of a dataclass, which a command under `with_groups` takes as one parameter.
 import inspect
 import os.path
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from mdpkit.base.clock import loading, seconds_left
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
 from mdpkit.base.text import quote
@@ -22,6 +23,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.readers.load import SHEET_SUFFIXES, ModelSource, model_source
 from mdpkit.readers.overrides import Overrides
 from mdpkit.readers.settings import CommandLineText
+from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.methods.registry import METHODS
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
 
@@ -187,7 +189,8 @@ class ModelOptions:
         # If the model has a sheet, `--encoding` is meant for that. The policy is then likely to be
         # one that mdpkit wrote, which is UTF-8.
         encoding = None if self.source.has_sheet else self.encoding
-        return read_policy(Path(name), mdp, encoding)
+        with loading("reading the policy"):
+            return read_policy(Path(name), mdp, encoding)
 
 
 def assignments(texts: list[str], flag: str) -> dict[str, str]:
@@ -209,7 +212,10 @@ MaxIterations = Annotated[
     int | None, option("Solver", "Stop with exit status 3 after this many.", metavar="N")
 ]
 TimeLimit = Annotated[
-    float | None, option("Solver", "Stop with exit status 3 after this long.", metavar="SECONDS")
+    float | None,
+    option(
+        "Solver", "Stop with exit status 3 after this long, loading included.", metavar="SECONDS"
+    ),
 ]
 PlotPath = Annotated[
     Path | None, option("Output", "Also draw the curves, as .png, .svg or .pdf.", metavar="FILE")
@@ -237,6 +243,13 @@ class SolverOptions:
     history: Annotated[
         bool, option("Output", "Give the values and policy after each iteration.", "--history")
     ] = False
+
+    def __post_init__(self) -> None:
+        check_settings(self.tolerance, self.max_iterations, self.time_limit, self.threads)
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the keywords for a solve that starts now, and has only the time that is left."""
+        return asdict(self) | {"time_limit": seconds_left()}
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from mdpkit.base.clock import Clock
 from mdpkit.solvers.monitor import Progress
+
+if TYPE_CHECKING:
+    from rich.status import Status
 
 T = TypeVar("T")
 
@@ -23,6 +28,10 @@ class Activity:
 
     def __init__(self) -> None:
         self.text = "compiling"
+
+    def show(self, text: str) -> None:
+        """Say what the work is doing now."""
+        self.text = text
 
     def watch(self, name: str) -> dict[str, Any]:
         """Begin a solve. Return the keywords that show its progress, if there is a terminal."""
@@ -46,41 +55,45 @@ class Activity:
         return update
 
 
-def run_with_progress(work: Callable[[Activity], T]) -> T:
+def run_with_progress(work: Callable[[Activity], T], time_limit: float | None = None) -> T:
     """Run `work` on another thread, and return its result or raise its error.
 
     Python handles signals on the main thread, and only between bytecodes. That thread therefore
     just waits here, and shows the activity if standard error is a terminal.
+
+    Raises:
+        OutOfTime: If the work is still loading after `time_limit` seconds. It is left running.
     """
     activity = Activity()
+    clock = Clock(time_limit, activity.show)
     results: list[T] = []
     errors: list[BaseException] = []
 
     def run() -> None:
         try:
-            results.append(work(activity))
+            with clock.running():
+                results.append(work(activity))
         except BaseException as error:
             errors.append(error)
 
     # The context carries the guard that keeps outputs from overwriting inputs.
     worker = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
     worker.start()
-    worker.join(_QUIET_SECONDS)
-    if worker.is_alive() and sys.stderr.isatty():
-        _show_until_done(activity, worker)
-    while worker.is_alive():
-        worker.join(_TICK_SECONDS)
+    with ExitStack() as on_exit:
+        status = None
+        while worker.is_alive():
+            clock.check_loading()
+            seconds = time.monotonic() - clock.started
+            if seconds >= _QUIET_SECONDS and sys.stderr.isatty():
+                status = status or on_exit.enter_context(_spinner(activity.text))
+                status.update(f"{activity.text} ({seconds:.0f} s)")
+            worker.join(_TICK_SECONDS)
     if errors:
         raise errors[0]
     return results[0]
 
 
-def _show_until_done(activity: Activity, worker: threading.Thread) -> None:
-    """Show a spinner with the activity and the time so far, until the worker ends."""
+def _spinner(text: str) -> "Status":
     from rich.console import Console
 
-    started = time.monotonic() - _QUIET_SECONDS
-    with Console(stderr=True).status(activity.text) as status:
-        while worker.is_alive():
-            status.update(f"{activity.text} ({time.monotonic() - started:.0f} s)")
-            worker.join(_TICK_SECONDS)
+    return Console(stderr=True).status(text)

@@ -21,7 +21,6 @@ from mdpkit.cli.options import (
     ModelOptions,
     PlotPath,
     SolveMethod,
-    TimeLimit,
     Tolerance,
     assignments,
     option,
@@ -34,6 +33,7 @@ from mdpkit.readers.files import read_bytes
 from mdpkit.readers.settings import CommandLineText, literal
 from mdpkit.report.grid import Cell, RightAligned, bound, figure, write_cells
 from mdpkit.report.records import FORMAT_VERSION, for_json
+from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.sweeps.design import MOST_POINTS, Design
 from mdpkit.sweeps.executors import WORKER_WAIT, dask_executor
@@ -82,7 +82,10 @@ def sweep(
     method: SolveMethod = "auto",
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     max_iterations: MaxIterations = None,
-    time_limit: TimeLimit = None,
+    time_limit: Annotated[
+        float | None,
+        option("Solver", "Give a point up after this long, loading included.", metavar="SECONDS"),
+    ] = None,
     workers: Annotated[
         int | None, option("Solver", "Local processes. By default, one a core.", metavar="N")
     ] = None,
@@ -110,8 +113,10 @@ def sweep(
         "max_iterations": max_iterations,
         "time_limit": time_limit,
     }
+    check_settings(tolerance, max_iterations, time_limit, workers)
+    source = run_with_progress(lambda _: model.source, time_limit)
     policies = {name: _policy_reader(model, name) for name in policy or []}
-    job = Job(model.source, model.overrides(), solve_keywords, policies=policies)
+    job = Job(source, model.overrides(), solve_keywords, policies=policies)
     journal_path = _journal_path(output.path, job)
     _quieten_resource_tracker()
 

@@ -4,6 +4,7 @@ from typing import Annotated, cast
 
 import typer
 
+from mdpkit.base.clock import seconds_left
 from mdpkit.cli import NOT_CONVERGED
 from mdpkit.cli.options import (
     MaxIterations,
@@ -19,6 +20,7 @@ from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
 from mdpkit.report import frontier as report
 from mdpkit.solvers import frontier as library
+from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.solvers.solution import ConvergenceError
 
@@ -44,6 +46,7 @@ def frontier(
     output: Output,
 ) -> None:
     """Find the corners of the trade-off between the objective and a measure."""
+    check_settings(tolerance, max_iterations, time_limit, threads)
     output = output.checked(plot)
 
     def work(activity: Activity) -> tuple[library.Frontier, str | None]:
@@ -54,7 +57,7 @@ def frontier(
                 against,
                 tolerance=tolerance,
                 max_iterations=max_iterations,
-                time_limit=time_limit,
+                time_limit=seconds_left(),
                 threads=threads,
                 **activity.watch("solving"),
             )
@@ -62,7 +65,7 @@ def frontier(
             return cast(library.Frontier, error.result), str(error)
         return found, None
 
-    found, failure = run_with_progress(work)
+    found, failure = run_with_progress(work, time_limit)
     if failure:
         output = output.sparing_old_result()
     with output.opened() as out:

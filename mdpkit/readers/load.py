@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from mdpkit.base.clock import loading
 from mdpkit.base.errors import ROOT, input_error
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.source import Source, locating
@@ -86,7 +87,8 @@ class ModelSource:
 
     def build(self, overrides: Overrides, tuning: Tuning = DEFAULT_TUNING) -> MDP:
         """Make the model, with these changes to its parameters and criterion."""
-        mdp = self._built(overrides, tuning)
+        with loading("compiling"):
+            mdp = self._built(overrides, tuning)
         # The model is new, so nobody sees it change. One that depends on time has no `replace`.
         vars(mdp)["parameters"] = self.recorded(overrides)
         return mdp
@@ -209,7 +211,8 @@ def model_source(
     sheet: str | None = None,
 ) -> ModelSource:
     """Read all the files that a model needs. The arguments are those of `load` or `from_spec`."""
-    model = _opened(spec, limits, property, properties, _SheetOptions(encoding, sheet))
+    with loading("reading"):
+        model = _opened(spec, limits, property, properties, _SheetOptions(encoding, sheet))
     if sheet is not None and (model.kind != "spec" or model.side_file is None):
         remedy = """For a table under [data], use --set 'NAME={ file = "...", sheet = "..." }'."""
         raise input_error("a sheet is named, but no workbook has the transitions", remedy=remedy)

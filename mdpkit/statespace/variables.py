@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from mdpkit.base.arrays import PIECE, Array, freeze
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import SpecError
 from mdpkit.base.text import quote, suggest
 from mdpkit.expressions.evaluate import evaluate
@@ -200,6 +201,7 @@ def evaluate_on_states(
     """
     results = []
     for start in range(0, len(keys), PIECE):
+        checkpoint()
         piece = keys[start : start + PIECE]
         try:
             frame = variables.frame(piece) if node.uses else Frame(len(piece), {})

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdpkit.base.clock import OutOfTime
 from mdpkit.base.errors import SpecError
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.entries import root_of
@@ -77,9 +78,10 @@ def _trial(job: Job, pair: list[Point]) -> int:
     size = min(_MOST_TOGETHER, len(pair) * most_outcomes // max(1, joint.n_outcomes))
     try:
         if size >= FEWEST_TOGETHER:
-            alone = job.model.build(job.overrides_at(pair[0]), job.tuning)
+            with job.timed():
+                alone = job.model.build(job.overrides_at(pair[0]), job.tuning)
             return size if _are_alike(model, alone) else 0
-    except SpecError:
+    except (SpecError, OutOfTime):
         pass
     return 0
 

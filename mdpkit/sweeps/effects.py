@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+from mdpkit.base.clock import OutOfTime
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.text import listing
 from mdpkit.model.mdp import MDP
@@ -132,9 +133,10 @@ def _is_tried_enough(name: str, points: Sequence[Point], sampled: Collection[str
 def _digest(job: Job, point: Point) -> str | None:
     """Return a hash of all that a point's result depends on, or None if that cannot be told."""
     try:
-        mdp = job.model.build(job.overrides_at(point), job.tuning)
+        with job.timed():
+            mdp = job.model.build(job.overrides_at(point), job.tuning)
         return _model_digest(mdp, [name for name in job.policies if name in mdp.policies])
-    except (SpecError, MemoryError):
+    except (SpecError, MemoryError, OutOfTime):
         return None
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.clock import Clock, OutOfTime, loading, seconds_left
 from mdpkit.base.errors import SpecError
 from mdpkit.base.source import locating
 from mdpkit.base.text import shorten
@@ -38,8 +40,8 @@ PointResult = dict[str, Any]
 `error` is always there, and is None on success. If there is a solution, so are `initial_value`,
 `mean_value`, `error_bound`, the model's `objective` and `warnings`, the encoded policy as
 `choices`, and the tables `start_actions`, `measures`, `measure_error_bounds` and `summary`.
-`is_unconverged` is there only if that solution missed the tolerance. If policies are followed,
-`by_policy` has such a result for each, unless the model could not be built.
+`is_unconverged` is there only if the tolerance was missed or the time ran out. If policies are
+followed, `by_policy` has such a result for each, unless the model could not be built.
 """
 
 Task = list[Point]
@@ -85,7 +87,13 @@ class Job:
 
         points = [{name: point[name] for name in self.joint_names} for point in task]
         shared = self.overrides_at(task[0])
-        return compile_together(self.model, shared, points, self.policies, self.tuning)
+        with suppress(OutOfTime), self.timed(), loading("compiling"):
+            return compile_together(self.model, shared, points, self.policies, self.tuning)
+        return None
+
+    def timed(self) -> AbstractContextManager[None]:
+        """Put the work in a `with` block under the time limit of one point."""
+        return Clock(self.solve_keywords.get("time_limit")).running()
 
     def ready_for(self, points: Sequence[Point]) -> "Job":
         """Return the job with plain data for its parameters, and with all that the points read.
@@ -136,19 +144,26 @@ def _solve_points(job: Job, task: Task, threads: int | None) -> list[PointResult
         return [_build_and_solve(job, point, threads) for point in task]
     if joint := job.compile_together(task):
         guesses: list[Array] = []
-        return [_solve_model(job, mdp, threads, guesses) for mdp in joint.models]
+        results = []
+        for mdp in joint.models:
+            with job.timed():
+                results.append(_solve_model(job, mdp, threads, guesses))
+        return results
     half = len(task) // 2
     return _solve_points(job, task[:half], threads) + _solve_points(job, task[half:], threads)
 
 
 def _build_and_solve(job: Job, point: Point, threads: int | None) -> PointResult:
-    try:
-        mdp = job.model.build(job.overrides_at(point), job.tuning)
-    except SpecError as error:
-        return {"error": _in_one_line(error)}
-    except MemoryError:
-        return {"error": _OUT_OF_MEMORY}
-    return _solve_model(job, mdp, threads, [])
+    with job.timed():
+        try:
+            mdp = job.model.build(job.overrides_at(point), job.tuning)
+        except SpecError as error:
+            return {"error": _in_one_line(error)}
+        except MemoryError:
+            return {"error": _OUT_OF_MEMORY}
+        except OutOfTime as error:
+            return {"error": str(error), "is_unconverged": True}
+        return _solve_model(job, mdp, threads, [])
 
 
 def _solve_model(job: Job, mdp: MDP, threads: int | None, guesses: list[Array]) -> PointResult:
@@ -164,6 +179,7 @@ def _attempt(
     job: Job, mdp: MDP, policy: str | None, threads: int | None, guesses: list[Array]
 ) -> PointResult:
     keywords: dict[str, Any] = {**job.solve_keywords, "threads": threads, "tuning": job.tuning}
+    keywords["time_limit"] = seconds_left()
     status: PointResult = {"error": None}
     try:
         try:

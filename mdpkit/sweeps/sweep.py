@@ -90,7 +90,7 @@ def sweep(
         method: The method that solves each point, as for `solve`.
         tolerance: The error allowed in each value, as for `solve`.
         max_iterations: The most iterations for each point.
-        time_limit: The most seconds for solving each point.
+        time_limit: The most seconds for compiling and solving each point.
         workers: Without an executor, the most local processes, by default one a core. They are
             started only once the sweep proves long enough to repay that.
         worker_wait: How many seconds a Dask cluster may be without workers.

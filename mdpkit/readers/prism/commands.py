@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, KeyLocation, SpecError, input_error
 from mdpkit.base.text import suggest
 from mdpkit.expressions.build import constant
@@ -31,6 +32,7 @@ def read_actions(
         reader = _CommandReader(module, variables, text, names)
         by_action: dict[str, list[Command]] = {}
         for number, syntax in enumerate(module.commands(), 1):
+            checkpoint(f"reading: command {number:,} of the module {module.name}")
             written_label, command = reader.read(span_of(syntax))
             label = None if written_label is None else renamed(written_label, module.renaming)
             name = label or f"{module.name}.{number}"

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from lark import Token
 
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import KeyLocation, input_error
 from mdpkit.base.text import suggest
 from mdpkit.readers.prism.model import PrismModel
@@ -45,6 +46,7 @@ def _find_structure(model: PrismModel, wanted: str | int, site: KeyLocation) -> 
 
 def _read_line(model: PrismModel, line: Syntax, labels: Collection[str]) -> Reward:
     """Read `guard : amount;`, which is for states, or `[label] guard : amount;`."""
+    checkpoint("reading the rewards")
     if isinstance(line, Token):
         return _read_plain_line(model, line, labels)
     is_for_state = line.data == "state_reward"

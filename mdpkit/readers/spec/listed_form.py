@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array, offsets_of
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, KeyLocation, Problems
 from mdpkit.base.text import quote
 from mdpkit.expressions.label_checks import check_parameter_spellings
@@ -75,9 +76,11 @@ class _ListedReader:
         self._check_shapes()
         criterion, objective = self._header()
         timed = TimedCells(criterion.horizon, self.limits)
+        checkpoint("compiling: the rows' cells")
         listed = self._outcomes(objective, timed)
         states = list(self.states.indices)
         actions = tuple(self.actions.indices) if self.has_actions else (ONLY_ACTION,)
+        checkpoint(f"compiling: the rows of {len(states):,} states")
         known = np.where(listed.timed_probabilities < 0, listed.probabilities, np.nan)
         pairs = checked_pairs(
             listed, known, states, actions, problems, has_actions=self.has_actions
@@ -106,6 +109,7 @@ class _ListedReader:
         ]
         if initial is None:
             remarks += misspellings.unentered_terminal_remarks(listed, self.states, is_terminal)
+        checkpoint()
         outcomes, measures = gathered_with_measures(
             pairs.of_outcomes,
             len(pairs.states),
@@ -164,6 +168,7 @@ class _ListedReader:
         )
         periods = Periods(of_time, compiler, has_steady_transitions=is_steady)
         for time in periods.first_times:
+            checkpoint(f"compiling: time {time:,}")
             with at_time(time):
                 probabilities = compiler.checked_probabilities(time, witness_of)
                 if not is_steady:

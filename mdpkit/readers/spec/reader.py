@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, input_error
 from mdpkit.base.limits import Limits
 from mdpkit.base.source import Source
@@ -68,7 +69,9 @@ def _compile_rows(spec: Spec, scope: Scope, csv_rows: Source | None) -> MDP:
     if csv_rows is None:
         assert isinstance(spec.transitions, list)
         return compile_listed(spec, Columns.of_rows(spec.transitions), scope)
+    checkpoint("reading the rows")
     sheet = parse_rows_sheet(csv_rows)
+    checkpoint()
     measures = spec.transitions.measures if isinstance(spec.transitions, RowsFile) else []
     columns = Columns.of_sheet(sheet, measures)
     with sheet.locating("transitions"):

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.build import make_node
 from mdpkit.expressions.bytecode import Assembler, CodeSpan
@@ -94,6 +95,7 @@ class _CommandEncoder:
 
     def add_command(self, command: Command, action: int) -> None:
         """Add the next command, which belongs to the action with this index."""
+        checkpoint()
         updates_start = len(self.updates)
         for update in command.updates:
             rows = self._rows_of(update.assignments)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.base.arrays import Array, index_type
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.limits import Limits
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.tree import Node
@@ -91,6 +92,7 @@ def explore(
             _check_limits(search, limits)
             search = _enlarged(search, limits)
             _discard_unfinished_rows(search)
+        checkpoint(f"compiling: {counters[N_STATES]:,} states found")
         status = runner.advance(search)
         if status == TOO_MANY:
             limits.check_transitions(int(counters[N_PREDICTED]))

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from mdpkit.base.arrays import PIECE, Array
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import KeyLocation, input_error
 from mdpkit.base.limits import COMBINATIONS_PER_STATE, Limits
 from mdpkit.expressions.build import constant, make_node
@@ -41,6 +42,7 @@ def initial_indices(model: CommandModel, variables: Variables, limits: Limits) -
         kept = []
         n_kept = 0
         for start in range(0, n_extensions, PIECE):
+            checkpoint()
             extensions = np.arange(start, min(start + PIECE, n_extensions))
             columns = _extended(used, name, allowed, extensions)
             values = {known: variables.values_at(known, columns[known]) for known in columns}

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from mdpkit.base.arrays import Array, offsets_of
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import KeyLocation, LimitError
 from mdpkit.base.limits import Limits
 from mdpkit.base.text import listing
@@ -64,6 +65,7 @@ class Budget:
 
     def spend(self, count: int, site: KeyLocation) -> None:
         """Count more outcomes, and refuse if they pass the limit."""
+        checkpoint()
         self.spent += count
         self._spent_by_step[self._step] += count
         self.limits.check_transitions(self.spent, site)
@@ -115,6 +117,8 @@ class Chunker:
             # The first rows may be the light ones, so chunks grow gradually.
             self._fan_out = max(measured, self._fan_out / 16, 2.0)
             start = stop
+            if start < n_rows:
+                checkpoint(f"compiling: {start / n_rows:.0%} of {n_rows:,} states")
             forecast = budget.spent + measured * (n_rows - start)
             if not has_sampled and forecast > budget.limits.max_transitions:
                 has_sampled = True

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.base.arrays import PIECE, Array, positions_in
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, Problems, input_error
 from mdpkit.base.limits import COMBINATIONS_PER_STATE, Limits
 from mdpkit.base.text import amount
@@ -94,6 +95,9 @@ def _all_combinations(variables: Variables, spec_key: str, limits: Limits) -> It
         remedy = "Narrow the ranges, or give `initial` as one value per variable, and no `where`."
         raise limits.exceeded("max_states", finding, ROOT / spec_key, remedy)
     for start in range(0, space.size, PIECE):
+        checkpoint(
+            f"compiling: `{spec_key}` tested on {start / space.size:.0%} of the combinations"
+        )
         yield np.arange(start, min(start + PIECE, space.size), dtype=space.key_type)
 
 

@@ -12,6 +12,7 @@ from itertools import cycle
 import numpy as np
 
 from mdpkit.base.arrays import PIECE, Array, freeze, positions_in, sorted_set
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, Problems
 from mdpkit.base.limits import Limits
 from mdpkit.base.source import Source
@@ -137,6 +138,7 @@ def _with_timed_steps(
     scale = np.inf
     times_with_new_actions = []
     for time in periods.first_times:
+        checkpoint(f"compiling: time {time:,}")
         now = _expander_at(expander, time)
         with at_time(time):
             expansion = now.expand(first.keys, limits) if time else first
@@ -275,6 +277,7 @@ def _with_timed_payoffs(
     largest = overall.largest_payoff
     scale = np.inf
     for time in periods.first_times:
+        checkpoint(f"compiling: time {time:,}")
         with at_time(time):
             model, expansion = compiler.compiled(time)
         periods.add(model)

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdpkit.base.arrays import Array, positions_in, sorted_set
+from mdpkit.base.clock import checkpoint
 from mdpkit.base.digraph import reached_through
 from mdpkit.base.errors import ROOT, LimitError
 from mdpkit.base.limits import Limits
@@ -92,6 +93,7 @@ class _Search:
         """Search until no state is new, and return the expansion of all that were found."""
         self._scout()
         while len(self.frontier) and len(self.found) < self.space.size:
+            checkpoint(f"compiling: {len(self.found):,} states found")
             remedy = "Make the model stop, or narrow its ranges."
             self.limits.check_states(len(self.found), ROOT / "variables", remedy)
             self.recent_frontiers.append(self.frontier)
