@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.clock import whole_limit
 from mdpkit.base.log import log
 from mdpkit.base.text import counted
 from mdpkit.solvers.transforms.base import Transform
@@ -134,7 +135,7 @@ class Monitor:
         """The failure to report if the time is up, or else None."""
         if self.seconds_left > 0:
             return None
-        return f"the time limit of {self.time_limit:g} s was reached"
+        return f"the time limit of {whole_limit(self.time_limit):g} s was reached"
 
     def why_stop(self) -> str | None:
         """The failure to report if a limit has been reached, or else None."""
