@@ -18,6 +18,7 @@ from mdpkit.solvers.operators.base import Backup, Operator
 from mdpkit.solvers.options import SHARE, Options
 from mdpkit.solvers.proofs.bounded import BoundedValues
 from mdpkit.solvers.proofs.margin import Estimate, MarginProof
+from mdpkit.solvers.proofs.proportional import prove_in_proportion
 
 _MOST_CORRECTIONS = 5
 _FREE_CORRECTIONS = 2
@@ -40,6 +41,9 @@ def refine_and_bound(
     `search` solves the problems of advantages. If `may_correct` is set, values that cannot be
     proved to the tolerance are corrected, and tried again.
     """
+    best = prove_in_proportion(operator, values)
+    if best is not None and options.is_met(best, SHARE):
+        return best
     refiner = _Refiner(search, options, monitor)
     estimate = Estimate.at(operator, values)
     # The slack that every state gets, so that a search need not resolve the tiniest residuals.
@@ -93,6 +97,7 @@ class _Refiner:
         slack += 8 * operator.rounding * self.options.fine_tolerance * np.abs(proof.values)
         problem = operator.with_rewards(proof.excess + np.repeat(slack, operator.row_counts))
         margin = self._solved(problem, slack / 2)
+        del problem, own_excess, sizes, slack  # The check needs their memory.
         return None if margin is None else proof.prove(margin)
 
     def _solved(self, problem: Operator, goal: Array) -> Array | None:

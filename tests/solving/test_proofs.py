@@ -20,6 +20,7 @@ from mdpkit.solvers.proofs.gain import prove_gain
 from mdpkit.solvers.proofs.gth_certificate import certify_by_gth
 from mdpkit.solvers.proofs.horizon import bounded_stages
 from mdpkit.solvers.proofs.margin import Estimate, MarginProof
+from mdpkit.solvers.proofs.proportional import prove_in_proportion
 from mdpkit.solvers.proofs.residual import ResidualBounds
 
 MIXED, LOSSES = [0, 1, -1, 2.5, 0.1, -7], [-1, -2, -0.3]
@@ -59,6 +60,23 @@ def problems():
         best = totals(model)
         if max(map(abs, best)) < math.inf:
             yield model, best, lambda policy, model=model: totals(model, policy)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_proportional_bound_covers_wrong_values(sign):
+    rng, n_proved = np.random.default_rng(0), 0
+    for seed in range(60):
+        model = Model(random_listed(seed, [sign * loss for loss in LOSSES], discount=1))
+        best = totals(model)
+        if max(map(abs, best)) == math.inf:
+            continue
+        scaled = [share * np.array(best, float) for share in (0.8, 1.2)]
+        for values in (*wrong_values(best, rng), *scaled):
+            if proved := prove_in_proportion(operator_of(model.mdp), values):
+                assert covers(proved.values, proved.errors, best)
+                assert covers(proved.values, proved.errors, totals(model, proved.policy_rows))
+                n_proved += 1
+    assert n_proved >= 20
 
 
 def test_residual_bounds_cover_wrong_values_and_policies():

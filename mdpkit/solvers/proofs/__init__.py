@@ -9,6 +9,7 @@ this needs every policy to stop or else to lose without limit, which `criteria.t
 to. docs/methods.md works through an example of each.
 
 - `residual` has the bounds that cost one backup.
+- `proportional` is for totals in which every step loses, or every step gains.
 - `margin` has a bound for each state, where those are too wide or do not apply.
 - `gth_certificate` is for problems that take too long to stop for any residual to tell.
 - `gain` is for the long-run average, and `horizon` for a finite horizon.
