@@ -66,6 +66,7 @@ def converge(
             failure = stagnation.why_stop(monitor, name)
             if failure or stagnation.has_stalled:
                 break
+            del proposal, backup, rows  # They need not outlive the next factorisation.
     except GaveUp as reason:
         failure = str(reason)
     answer = _best_proof(bounds, values, search, options, monitor, is_cut_short=bool(failure))

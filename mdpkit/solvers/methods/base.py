@@ -101,3 +101,4 @@ def checked_proposals(proposals: object, method: Method, operator: Operator) -> 
         if getattr(proposal.values, "shape", None) != (operator.n_states,):
             raise ValueError(f"{who} must propose an array of {operator.n_states:,} values")
         yield proposal
+        del proposal  # Its arrays need not outlive the next factorisation.

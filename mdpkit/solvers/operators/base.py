@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, Matrix, freeze, max_abs, owners_of, pieces
+from mdpkit.base.arrays import Array, Matrix, freeze, index_type, max_abs, owners_of, pieces
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.solvers.kernels.numpy_backend import Kernels
@@ -135,7 +135,7 @@ class Operator(ABC):
     @cached_property
     def row_counts(self) -> Array:
         """The number of rows of each state."""
-        return freeze(np.diff(self.offsets))
+        return freeze(np.diff(self.offsets).astype(index_type(self.n_rows)))
 
     @cached_property
     def nonterminal(self) -> Array:
