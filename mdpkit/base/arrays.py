@@ -40,6 +40,11 @@ def pieces(size: int) -> Iterator[slice]:
     return (slice(start, start + _ITEMS_IN_CACHE) for start in range(0, size, _ITEMS_IN_CACHE))
 
 
+def is_one_piece(size: int) -> bool:
+    """Whether `pieces` would leave `range(size)` whole."""
+    return size <= _ITEMS_IN_CACHE
+
+
 def offsets_of(counts: Array, dtype: DTypeLike = np.int64) -> Array:
     """From the length of each row, find where each starts and where the last one ends.
 
@@ -49,6 +54,20 @@ def offsets_of(counts: Array, dtype: DTypeLike = np.int64) -> Array:
     offsets = np.zeros(len(counts) + 1, dtype)
     np.cumsum(counts, dtype=dtype, out=offsets[1:])
     return offsets
+
+
+def row_pieces(offsets: Array) -> Iterator[tuple[slice, slice, Array]]:
+    """Cut a ragged array into runs of rows. Yield their slice, their items', and their own offsets.
+
+    Work that goes a run at a time needs no temporary array as long as the whole.
+
+    >>> list(row_pieces(np.array([0, 2, 2, 3])))
+    [(slice(0, 3, None), slice(0, 3, None), array([0, 2, 2, 3]))]
+    """
+    for piece in pieces(len(offsets) - 1):
+        edges = offsets[piece.start : piece.stop + 1]
+        rows = slice(piece.start, piece.start + len(edges) - 1)
+        yield rows, slice(int(edges[0]), int(edges[-1])), edges - edges[0]
 
 
 def owners_of(offsets: Array) -> Array:
@@ -104,6 +123,10 @@ def any_in_rows(chosen: Array, offsets: Array) -> Array:
     >>> any_in_rows(np.array([False, True, False]), np.array([0, 2, 2, 3]))
     array([ True, False, False])
     """
+    if not is_one_piece(len(offsets) - 1):
+        return np.concatenate(
+            [any_in_rows(chosen[run], own) for _, run, own in row_pieces(offsets)]
+        )
     chosen_before_row = offsets_of(chosen, index_type(len(chosen)))[offsets]
     return np.greater(chosen_before_row[1:], chosen_before_row[:-1])
 
@@ -114,6 +137,12 @@ def first_in_rows(chosen: Array, offsets: Array) -> Array:
     >>> first_in_rows(np.array([False, True, True]), np.array([0, 2, 2, 3]))
     array([ 1, -1,  2])
     """
+    if not is_one_piece(len(offsets) - 1):
+        result = np.empty(len(offsets) - 1, np.int64)
+        for rows, items, own_offsets in row_pieces(offsets):
+            own = first_in_rows(chosen[items], own_offsets)
+            result[rows] = np.where(own >= 0, items.start + own, -1)
+        return result
     positions = np.append(np.flatnonzero(chosen), len(chosen))
     first = positions[np.searchsorted(positions, offsets[:-1])]
     return np.where(first < offsets[1:], first, -1)
@@ -156,7 +185,7 @@ def _distinct_without_sorting(items: Array, low: int, high: int) -> tuple[Array,
         return np.arange(low, high + 1, dtype=items.dtype), shifted
     found = np.flatnonzero(is_present) + low
     ranks = np.cumsum(is_present, dtype=index_type(len(found))) - 1
-    return found, ranks.take(shifted)
+    return found, ranks[shifted]  # `take` would first widen all the indices to 64 bits.
 
 
 def distinct_rows(columns: Sequence[Array], size: int) -> tuple[Array, Array]:

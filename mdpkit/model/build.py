@@ -76,9 +76,12 @@ def build(draft: Draft) -> MDP:
     # Negating 0.0 gives -0.0, and adding 0.0 turns that back.
     sign = -1.0 if draft.objective == "cost" else 1.0
     rewards = draft.payoffs
-    rewards *= sign
-    rewards += 0.0
-    if draft.terminal_values is None:
+    if rewards.any():
+        rewards *= sign
+        rewards += 0.0
+    else:
+        rewards = np.zeros(len(rewards))  # Zeros that are never written take no memory.
+    if draft.terminal_values is None or not draft.terminal_values.any():
         terminal_values = np.zeros(len(draft.states))
     else:
         terminal_values = sign * draft.terminal_values + 0.0

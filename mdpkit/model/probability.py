@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import EPSILON, Array, pieces, sum_rows
+from mdpkit.base.arrays import EPSILON, Array, row_pieces, sum_rows
 from mdpkit.base.jit import inlined
 
 SUM_TOLERANCE = 1e-5 * (1 + 1e-9)
@@ -108,12 +108,10 @@ def sum_remedy(total: float) -> str:
 
 def normalise(probabilities: Array, offsets: Array) -> None:
     """Divide each row by its sum, in place. The error bounds assume that this has been done."""
-    all_sums = sum_rows(probabilities, offsets)
-    for rows in pieces(len(all_sums)):
-        sums = all_sums[rows]
+    for _, entries, own_offsets in row_pieces(offsets):
+        sums = sum_rows(probabilities[entries], own_offsets)
         if ((sums != 1) & (sums != 0)).any():
-            edges = offsets[rows.start : rows.stop + 1]
-            probabilities[edges[0] : edges[-1]] /= np.repeat(sums, np.diff(edges))
+            probabilities[entries] /= np.repeat(sums, np.diff(own_offsets))
 
 
 def without_noise(means: Array, magnitudes: Array) -> Array:

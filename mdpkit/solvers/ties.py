@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs, ranges
+from mdpkit.base.arrays import Array, first_in_rows, max_abs, row_pieces
 from mdpkit.solvers.operators.base import Operator
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.bounded import BoundedValues
 from mdpkit.solvers.proofs.floor import rows_keeping, states_keeping
 
 _ATTEMPTS = 3
+_BATCHES = 6
 
 
 class FirstTied(NamedTuple):
@@ -37,30 +38,36 @@ def first_tied(
     operator: Operator, answer: BoundedValues, options: Options, passed_over: Array | None = None
 ) -> FirstTied:
     """The policy that takes the first tied row everywhere, leaving out any `passed_over` rows."""
+    is_tied = _tied_rows(operator, answer, passed_over)
+    first = first_in_rows(is_tied, operator.offsets)
+    np.copyto(first, answer.policy_rows, where=first < 0)
+    is_large = operator.n_entries >= operator.tuning.ties_by_backup_from
+    if not is_large or np.array_equal(first, answer.policy_rows):
+        return FirstTied(first, False)
+    return _first_keeping_floor(operator, answer, options, first, is_tied)
+
+
+def _tied_rows(operator: Operator, answer: BoundedValues, passed_over: Array | None) -> Array:
+    """Whether each row may be the best of its state. None is, where the value is infinite."""
     is_finite = np.isfinite(answer.values)
     size = max_abs(answer.values[is_finite])
     q, best = operator.q_near_best(
         answer.values, 3 * (max_abs(answer.errors) + operator.rounding * size)
     )
-    if passed_over is not None:
-        q = np.where(passed_over | np.isnan(q), -np.inf, q)
-        best = operator.best(q)
-    lowest_tied = np.where(is_finite, tie_floor(operator, best, answer.errors), np.nan)
-    first = operator.first_at_least(q, lowest_tied)
-    first = np.where(first >= 0, first, answer.policy_rows)
-    is_large = operator.n_entries >= operator.tuning.ties_by_backup_from
-    if not is_large or np.array_equal(first, answer.policy_rows):
-        return FirstTied(first, False)
-    return _first_keeping_floor(operator, answer, options, first, q, lowest_tied)
+    is_tied = np.empty(operator.n_rows, bool)
+    for states, rows, offsets in row_pieces(operator.offsets):
+        own_q, own_best = q[rows], best[states]
+        if passed_over is not None:
+            own_q = np.where(passed_over[rows] | np.isnan(own_q), -np.inf, own_q)
+            own_best = operator.kernels.best(offsets, own_q, 0.0)
+        lowest = tie_floor(operator, own_best, answer.errors[states])
+        lowest = np.where(is_finite[states], lowest, np.nan)
+        is_tied[rows] = own_q >= np.repeat(lowest, np.diff(offsets))
+    return is_tied
 
 
 def _first_keeping_floor(
-    operator: Operator,
-    answer: BoundedValues,
-    options: Options,
-    first: Array,
-    q: Array,
-    lowest_tied: Array,
+    operator: Operator, answer: BoundedValues, options: Options, first: Array, is_tied: Array
 ) -> FirstTied:
     """On a large model a second solve would cost too much, so one backup must prove the policy.
 
@@ -68,18 +75,22 @@ def _first_keeping_floor(
     allows. The floor follows the shape of the errors, which the proved policy is known to keep.
     """
     is_finite = np.isfinite(answer.values)
-    known = np.where(is_finite, answer.values, 0.0)
-    room = np.min(options.allowed(known) / answer.errors, where=answer.errors > 0, initial=1e6)
-    floor = known - 0.99 * room * answer.errors
+    floor = np.where(is_finite, answer.values, 0.0)
+    room = np.min(options.allowed(floor) / answer.errors, where=answer.errors > 0, initial=1e6)
+    floor -= 0.99 * room * answer.errors
     is_open = (first != answer.policy_rows) | ~states_keeping(operator, floor, answer.policy_rows)
-    states = np.flatnonzero(is_open & is_finite & operator.nonterminal)
-    rows = ranges(operator.offsets[states], operator.row_counts[states])
-    rows = rows[q[rows] >= np.repeat(lowest_tied[states], operator.row_counts[states])]
-    keeping = np.append(rows[rows_keeping(operator, floor, rows)], operator.n_rows)
-    first_keeping = keeping[np.searchsorted(keeping, operator.offsets[states])]
-    if (first_keeping >= operator.offsets[states + 1]).any():
+    is_open &= is_finite & operator.nonterminal
+
+    keeps = is_tied & np.repeat(is_open, operator.row_counts)
+    # A batch of rows is copied in order to be tested, so the batches are kept to a share of all.
+    batch = max(operator.n_rows // _BATCHES, operator.tuning.rows_at_once)
+    n_batches = 1 + np.count_nonzero(keeps) // batch
+    for rows in np.array_split(np.flatnonzero(keeps), n_batches):
+        keeps[rows] = rows_keeping(operator, floor, rows)
+    first_keeping = first_in_rows(keeps, operator.offsets)
+    if (is_open & (first_keeping < 0)).any():
         return FirstTied(first, False)
-    first[states] = first_keeping
+    np.copyto(first, first_keeping, where=is_open)
     return FirstTied(first, True)
 
 

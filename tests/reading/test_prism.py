@@ -425,6 +425,18 @@ def test_a_small_model_is_solved_without_numba(tmp_path):
     assert printed.split() == [b"9000", b"False"]
 
 
+def test_a_model_of_many_pieces_waits_nowhere(tmp_path):
+    """A piece has 32,768 states. Waiting comes first and ties, but never ends."""
+    text = """mdp module m x:[0..70000];
+    [a] x<70000 -> true;
+    [a] x<70000 -> 0.5:(x'=x+1) + 0.5:true;
+    endmodule"""
+    (tmp_path / "m.prism").write_text(text)
+    solution = mdpkit.solve(mdpkit.load(tmp_path / "m.prism", property="Pmax=? [ F x=70000 ]"))
+    assert (solution.values == 1).all()
+    assert {solution.action({"x": x}) for x in (0, 32767, 32768, 65536, 69999)} == {"a#2"}
+
+
 def test_a_long_run_reward_of_exactly_zero(load):
     text = """mdp module m x:[0..1];
     [] x=0 -> 0.1:true + 0.9:(x'=1);

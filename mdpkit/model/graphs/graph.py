@@ -7,8 +7,10 @@ That is who can reach what, who can be sure to, and where one can stay for ever 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +18,16 @@ from mdpkit.base.arrays import (
     Array,
     Matrix,
     any_in_rows,
+    csr,
     distinct,
     first_in_rows,
     freeze,
+    is_one_piece,
     offsets_of,
     owners_of,
     ranges,
     reduce_rows,
+    row_pieces,
     sorted_set,
 )
 from mdpkit.base.digraph import breadth_first, reversed_edges, strong_components
@@ -68,8 +73,19 @@ class EndComponents:
         """The chosen components, numbered afresh. `pair_states` has each row's state."""
         if chosen.all():
             return self
-        labels = self.by_state(np.where(chosen, np.cumsum(chosen) - 1, -1), -1)
+        labels = self.by_state(
+            np.where(chosen, np.cumsum(chosen, dtype=self.labels.dtype) - 1, -1), -1
+        )
         return EndComponents(labels, self.inside & (labels[pair_states] >= 0))
+
+
+class _Piece(NamedTuple):
+    """Some consecutive states of a graph and their rows, with offsets and a matrix of their own."""
+
+    states: slice
+    rows: slice
+    offsets: Array
+    matrix: Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +123,35 @@ class Graph:
     @cached_property
     def self_loops(self) -> Array:
         """The rows that never leave their state."""
-        loops: Array = np.diff(self.matrix.indptr) == 1
-        loops[loops] = self.matrix.indices[self.matrix.indptr[:-1][loops]] == self.owners[loops]
+        loops = np.empty(self.matrix.shape[0], bool)
+        for piece in self._pieces():
+            is_loop = np.diff(piece.matrix.indptr) == 1
+            heads = piece.matrix.indices[piece.matrix.indptr[:-1][is_loop]]
+            is_loop[is_loop] = heads == piece.states.start + owners_of(piece.offsets)[is_loop]
+            loops[piece.rows] = is_loop
         return freeze(loops)
+
+    def _pieces(self) -> Iterator[_Piece]:
+        """The graph in runs of states, so that no temporary array has an item for every entry."""
+        matrix = self.matrix
+        if is_one_piece(self.n_states):
+            yield _Piece(slice(0, self.n_states), slice(0, matrix.shape[0]), self.offsets, matrix)
+            return
+        for states, rows, offsets in row_pieces(self.offsets):
+            indptr = matrix.indptr[rows.start : rows.stop + 1]
+            entries = slice(indptr[0], indptr[-1])
+            part = csr(
+                matrix.data[entries], matrix.indices[entries], indptr - indptr[0], matrix.shape[1]
+            )
+            yield _Piece(states, rows, offsets, part)
 
     def rows_into(self, states: Array) -> Array:
         """The rows that may lead to one of the states."""
-        return np.asarray(self.matrix @ states.astype(float) > 0)
+        weights = states.astype(float)
+        leads_in = np.empty(self.matrix.shape[0], bool)
+        for piece in self._pieces():
+            leads_in[piece.rows] = piece.matrix @ weights > 0
+        return leads_in
 
     def rows_leaving(self, labels: Array) -> Array:
         """The rows that may lead to a state with another label than their own state's."""
@@ -144,17 +182,22 @@ class Graph:
 
     def attractor_policy(self, targets: Array, rows: Array | None = None) -> Array:
         """For each other state that can reach a target, a row that may lead nearer; or -1."""
-        order, matrix = self.nearest_first(targets, rows), self.matrix
+        order = self.nearest_first(targets, rows)
         ranks = np.full(self.n_states, float(len(order)))
         ranks[order] = np.maximum(np.arange(len(order)), targets.sum() - 1)
-        nearest_next = reduce_rows(np.minimum, ranks[matrix.indices], matrix.indptr, np.inf)
-        leads_nearer = nearest_next < ranks[self.owners]
-        if rows is not None:
-            leads_nearer &= rows
-        # We take the best on average, since one that rarely succeeds could take ages.
-        means = np.where(leads_nearer, matrix @ ranks, np.inf)
-        least = reduce_rows(np.minimum, means, self.offsets, np.inf)
-        return first_in_rows(leads_nearer & (means == least[self.owners]), self.offsets)
+        policy_rows = np.empty(self.n_states, np.int64)
+        for piece in self._pieces():
+            matrix, owners = piece.matrix, owners_of(piece.offsets)
+            nearest_next = reduce_rows(np.minimum, ranks[matrix.indices], matrix.indptr, np.inf)
+            leads_nearer = nearest_next < ranks[piece.states][owners]
+            if rows is not None:
+                leads_nearer &= rows[piece.rows]
+            # We take the best on average, since one that rarely succeeds could take ages.
+            means = np.where(leads_nearer, matrix @ ranks, np.inf)
+            least = reduce_rows(np.minimum, means, piece.offsets, np.inf)
+            first = first_in_rows(leads_nearer & (means == least[owners]), piece.offsets)
+            policy_rows[piece.states] = np.where(first >= 0, piece.rows.start + first, -1)
+        return policy_rows
 
     def almost_surely_reach(self, targets: Array, rows: Array | None = None) -> Array:
         """The states from which some policy reaches a target with probability 1 (Prob1).
@@ -185,7 +228,7 @@ class Graph:
 
     def no_components(self) -> EndComponents:
         """The empty set of end components."""
-        labels = np.full(self.n_states, -1, self.matrix.indices.dtype)
+        labels = np.broadcast_to(self.matrix.indices.dtype.type(-1), self.n_states)
         return EndComponents(labels, np.zeros(self.matrix.shape[0], bool))
 
     def end_components(self, rows: Array | None = None) -> EndComponents:

@@ -1,11 +1,21 @@
 """LU factorisations of `I - discount * P`, and what they would cost."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from mdpkit.base.arrays import Array, Matrix, csr, offsets_of, owners_of, pieces, sum_rows
+from mdpkit.base.arrays import (
+    Array,
+    Matrix,
+    csr,
+    offsets_of,
+    owners_of,
+    pieces,
+    row_pieces,
+    sum_rows,
+)
 from mdpkit.base.digraph import breadth_first, strong_components
 from mdpkit.base.tuning import Tuning
 from mdpkit.solvers.operators.base import PolicyOperator
@@ -21,25 +31,24 @@ Factors = Callable[[Array, bool], Array]
 """Solves for a right-hand side: with the matrix, or if the flag is true, with its transpose."""
 
 
+class _Band(NamedTuple):
+    """How far a matrix's entries reach from the diagonal."""
+
+    above: int
+    below: int
+
+
 def factorise(matrix: Matrix, discount: float, tuning: Tuning) -> Factors:
     """Each row of the matrix sums to 1 or is empty. A singular system gives NaN.
 
     The system is diagonally dominant, so it needs no pivoting. Without any, a huge value never
     mixes its rounding into states that cannot reach it.
     """
-    rows = owners_of(matrix.indptr)
-    onward = np.where(matrix.indices != rows, discount * matrix.data, 0.0)
     nonterminal = np.diff(matrix.indptr) > 0
-    # The diagonal is summed from what leaves the state, since `1 - discount * p` would cancel.
-    diagonal = np.where(nonterminal, (1 - discount) + sum_rows(onward, matrix.indptr), 1.0)
-    stops = ~nonterminal[matrix.indices]
-    distances = matrix.indices - rows
-    distances[stops] = 0
-    if _is_narrow(distances, matrix, tuning):
-        # Steps into terminal states, wherever those stand, go to the right-hand side.
-        ends = sparse.coo_array((onward[stops], (rows[stops], matrix.indices[stops])), matrix.shape)
-        onward[stops] = 0.0
-        return _with_ends(_banded_lu(diagonal, rows, distances, onward), ends)
+    band = _band(np.arange(len(nonterminal) + 1), matrix, nonterminal, tuning)
+    if band is not None:
+        return _banded_lu(matrix, discount, nonterminal, band)
+    rows, onward, diagonal = _system_rows(matrix.indptr, matrix.indices, matrix.data, 0, discount)
     try:
         if len(diagonal) <= _MOST_INVERTED:
             dense = np.diag(diagonal)
@@ -49,6 +58,17 @@ def factorise(matrix: Matrix, discount: float, tuning: Tuning) -> Factors:
         return _sparse_lu(sparse.diags_array(diagonal, format="csr") - off_diagonal)
     except (RuntimeError, np.linalg.LinAlgError):
         return lambda b, _: np.full(len(b), np.nan)
+
+
+def _system_rows(
+    indptr: Array, heads: Array, probabilities: Array, first_row: int, discount: float
+) -> tuple[Array, Array, Array]:
+    """Of consecutive rows: each entry's row and its weight off the diagonal; and the diagonal."""
+    rows = first_row + owners_of(indptr)
+    onward = np.where(heads != rows, discount * probabilities, 0.0)
+    # The diagonal is summed from what leaves the state, since `1 - discount * p` would cancel.
+    diagonal = np.where(np.diff(indptr) > 0, (1 - discount) + sum_rows(onward, indptr), 1.0)
+    return rows, onward, diagonal
 
 
 def _inverted(system: Array) -> Factors:
@@ -70,55 +90,63 @@ def _sparse_lu(system: Matrix) -> Factors:
     return lambda b, transposed: factors.solve(b[order], "T" if transposed else "N")[back]
 
 
-def _banded_lu(diagonal: Array, rows: Array, distances: Array, onward: Array) -> Factors:
+def _banded_lu(matrix: Matrix, discount: float, nonterminal: Array, band: _Band) -> Factors:
     """LAPACK's banded LU, of the transpose. That is dominant by columns, so no rows are swapped."""
     from scipy.linalg import lapack
 
-    above, below = int(distances.max(initial=0)), -int(distances.min(initial=0))
-    bands = np.zeros((len(diagonal), 2 * above + below + 1))
-    for piece in pieces(len(rows)):
-        bands[rows[piece], above + below + distances[piece]] = -onward[piece]
-    bands[:, above + below] = diagonal
+    above, below = band
+    bands = np.zeros((len(nonterminal), 2 * above + below + 1))
+    # Steps into terminal states, wherever those stand, go to the right-hand side.
+    endings = []
+    for states, entries, indptr in row_pieces(matrix.indptr):
+        heads = matrix.indices[entries]
+        rows, onward, diagonal = _system_rows(
+            indptr, heads, matrix.data[entries], states.start, discount
+        )
+        stops = ~nonterminal[heads]
+        endings.append((onward[stops], rows[stops], heads[stops]))
+        bands[rows, above + below + np.where(stops, 0, heads - rows)] = -onward
+        bands[states, above + below] = diagonal
+    weights, rows, heads = map(np.concatenate, zip(*endings, strict=True))
+    ends = sparse.coo_array((weights, (rows, heads)), matrix.shape)
     factors, swaps, _ = lapack.dgbtrf(bands.T, above, below, overwrite_ab=True)
 
     def solve(b: Array, transposed: bool) -> Array:
-        x: Array = lapack.dgbtrs(factors, above, below, b, swaps, trans=int(not transposed))[0]
+        x: Array
+        if transposed:
+            x = lapack.dgbtrs(factors, above, below, b, swaps)[0]
+            x += ends.T @ x
+        else:
+            x = ends @ b
+            x += b
+            x = lapack.dgbtrs(factors, above, below, x, swaps, trans=1, overwrite_b=True)[0]
         return x
-
-    return solve
-
-
-def _with_ends(inner: Factors, ends: Matrix) -> Factors:
-    """The solver of the whole system, from one that lacks the steps `ends` into terminal states."""
-
-    def solve(b: Array, transposed: bool) -> Array:
-        if not transposed:
-            return inner(b + ends @ b, False)
-        x = inner(b, True)
-        return np.asarray(x + ends.T @ x)
 
     return solve
 
 
 def is_banded(offsets: Array, matrix: Matrix, nonterminal: Array, tuning: Tuning) -> bool:
     """Whether every row stays close to its own state, unless it stops."""
-    n_states = len(nonterminal)
-    first_entries = matrix.indptr[offsets]
-    # A few short stretches show most matrices that are not, without reading all of them.
-    stretches = [(k, min(k + 50, n_states)) for k in range(0, n_states, 1 + n_states // 20)]
-    for start, stop in [*stretches, (0, n_states)]:
-        heads = matrix.indices[first_entries[start] : first_entries[stop]]
-        tails = start + owners_of(first_entries[start : stop + 1])
-        if not _is_narrow((heads - tails) * nonterminal[heads], matrix, tuning):
-            return False
-    return True
+    return _band(offsets, matrix, nonterminal, tuning) is not None
 
 
-def _is_narrow(distances: Array, matrix: Matrix, tuning: Tuning) -> bool:
-    """Whether entries at these distances from the diagonal make a band that is worth using."""
-    width = int(distances.max(initial=0)) - int(distances.min(initial=0))
+def _band(offsets: Array, matrix: Matrix, nonterminal: Array, tuning: Tuning) -> _Band | None:
+    """The band of the entries that do not stop, or None if it is not worth using."""
+    if matrix.shape[0] <= tuning.always_factorised:
+        return None
     widest = min(tuning.narrow_band, _BAND_PER_ENTRY * matrix.nnz // matrix.shape[0])
-    return matrix.shape[0] > tuning.always_factorised and width <= widest
+    n_states, above, below = len(nonterminal), 0, 0
+    # A few short stretches show most matrices that have none, without reading all of them.
+    stretches = [slice(k, k + 50) for k in range(0, n_states, 1 + n_states // 20)]
+    for states in [*stretches, *pieces(n_states)]:
+        first_entries = matrix.indptr[offsets[states.start : states.stop + 1]]
+        heads = matrix.indices[first_entries[0] : first_entries[-1]]
+        distances = (heads - states.start - owners_of(first_entries)) * nonterminal[heads]
+        above = max(above, int(distances.max(initial=0)))
+        below = max(below, -int(distances.min(initial=0)))
+        if above + below > widest:
+            return None
+    return _Band(above, below)
 
 
 def factorisation_sweeps(policy: PolicyOperator) -> float:

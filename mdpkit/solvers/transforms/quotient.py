@@ -96,7 +96,8 @@ class Quotient(Transform):
         whole, free, rows = self._whole, self.free, self._source_rows
         errors = np.zeros(len(rows)) if whole.reward_errors is None else whole.reward_errors[rows]
         if not free.has_potential:
-            return whole.rewards[rows], errors
+            # Zeros that are never written take no memory.
+            return whole.rewards[rows] if whole.rewards.any() else np.zeros(len(rows)), errors
         rewards, rounding = whole.advantages(free.potential)
         inherited = whole.expected(free.potential_errors) + free.potential_errors[whole.pair_states]
         return rewards[rows], errors + (rounding + inflated(inherited))[rows]

@@ -18,8 +18,8 @@ class Rescaling(Transform):
         self.scale = scale
         self.reduced = replace(
             operator,
-            rewards=scale * operator.rewards,
-            terminal_values=scale * operator.terminal_values,
+            rewards=_scaled(operator.rewards, scale),
+            terminal_values=_scaled(operator.terminal_values, scale),
         )
 
     def lift_values(self, values: Array) -> Array:
@@ -30,3 +30,8 @@ class Rescaling(Transform):
 
     def lift_policy(self, policy_rows: Array) -> Array:
         return policy_rows
+
+
+def _scaled(amounts: Array, scale: float) -> Array:
+    """Zeros, such as the rewards of a reachability probability, need no copy."""
+    return scale * amounts if scale != 1 and amounts.any() else amounts

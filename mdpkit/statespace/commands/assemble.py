@@ -12,6 +12,7 @@ from mdpkit.base.arrays import (
     index_type,
     offsets_of,
     owners_of,
+    row_pieces,
 )
 from mdpkit.base.errors import ROOT
 from mdpkit.base.limits import Limits
@@ -50,15 +51,14 @@ def build_mdp(
     stop = question.stop or constant(False, ROOT)
     explored = explore(model, variables, stop, limits, tuning)
 
-    row_states = owners_of(explored.state_offsets)
     row_rewards = rewards_of_rows(model, question.rewards, variables, explored, tuning)
-    if question.scale != 1:
+    if question.rewards and question.scale != 1:
         row_rewards *= question.scale
     terminal_values = _terminal_values(question, variables, explored)
     if model.is_chain:
-        pairs = _chain_pairs(explored, row_states, row_rewards)
+        pairs = _chain_pairs(explored, row_rewards)
     else:
-        pairs = _decision_pairs(model, explored, row_states, row_rewards)
+        pairs = _decision_pairs(model, explored, row_rewards)
     del row_rewards  # A chain has merged them, and building needs the memory.
 
     initial = np.zeros(len(explored.keys))
@@ -96,10 +96,11 @@ def _terminal_values(question: Question, variables: Variables, explored: Explore
     return values
 
 
-def _chain_pairs(explored: Explored, row_states: Array, row_rewards: Array) -> _Pairs:
+def _chain_pairs(explored: Explored, row_rewards: Array) -> _Pairs:
     """Merge each state's rows into one. In a chain, the enabled choices are equally likely."""
     normalise(explored.probabilities, explored.row_offsets)
     rows_per_state = np.diff(explored.state_offsets)
+    row_states = owners_of(explored.state_offsets)
     row_lengths = np.diff(explored.row_offsets)
     has_rows = rows_per_state > 0
     first_rows = explored.state_offsets[:-1][has_rows]
@@ -119,29 +120,31 @@ def _chain_pairs(explored: Explored, row_states: Array, row_rewards: Array) -> _
     )
 
 
-def _decision_pairs(
-    model: CommandModel, explored: Explored, row_states: Array, row_rewards: Array
-) -> _Pairs:
+def _decision_pairs(model: CommandModel, explored: Explored, row_rewards: Array) -> _Pairs:
     """Make each row a state-action pair."""
     n_states = len(explored.keys)
     transitions = csr(explored.probabilities, explored.targets, explored.row_offsets, n_states)
     transitions.sum_duplicates()
-    action_names, actions = _name_actions(model, explored.row_actions, row_states)
+    action_names, actions = _name_actions(model, explored.row_actions, explored.state_offsets)
     return _Pairs(action_names, explored.state_offsets, actions, transitions, row_rewards)
 
 
 def _name_actions(
-    model: CommandModel, row_actions: Array, row_states: Array
+    model: CommandModel, row_actions: Array, state_offsets: Array
 ) -> tuple[list[str], Array]:
     """Return the names of the MDP's actions, and each row's index among them.
 
     Where a label can fire in several ways in one state, the second is `label#2`, and so on.
     """
     names = [action.name for action in model.actions] + ["(deadlock)"]
-    repeats = _count_repeats(row_actions, row_states)
+    repeats = np.empty_like(row_actions)
+    for _, rows, offsets in row_pieces(state_offsets):
+        repeats[rows] = _count_repeats(row_actions[rows], owners_of(offsets))
     n_ways = int(repeats.max(initial=0)) + 1
-    code_type = index_type(len(names) * n_ways)
-    codes, pair_actions = distinct(row_actions.astype(code_type, copy=False) * n_ways + repeats)
+    row_codes = np.multiply(row_actions, n_ways, dtype=index_type(len(names) * n_ways))
+    row_codes += repeats
+    del repeats
+    codes, pair_actions = distinct(row_codes)
 
     action_names = []
     for code in codes.tolist():
