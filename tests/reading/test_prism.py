@@ -198,6 +198,7 @@ def test_other_commands_work_on_these_models(load):
         ("[wait] s=0", "[wait] s", None, "a condition is needed here, not an integer"),
         ("(s'=2)", "(s'=s/1)", None, "an integer is needed"),
         ("(s'=2);", "(s'=2)", None, ":9:3: '\\[' cannot stand here"),
+        ("[wait] s=0", "[wait] s=0;", None, ":7:13: ';' cannot stand here"),
         ("[0..2]", "[0..q]", None, "unknown name q"),
         (
             "double p;",
