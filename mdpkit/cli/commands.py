@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -74,7 +74,9 @@ def solve(
         if plot is not None:
             watching = {"progress": note_bound}
         name = cast(MethodName, method)  # The library checks it.
-        solution, failure = attempt(lambda: library.solve(mdp, name, **watching, **asdict(solver)))
+        solution, failure = attempt(
+            lambda: library.solve(mdp, name, **watching, **solver.keywords())
+        )
         if plot is not None:
             from mdpkit.plots import curves, style
 
@@ -112,12 +114,12 @@ def evaluate(
         mdp = load_for(model, extra)
 
         def optimise(start: Array | None = None) -> Solution:
-            settings = asdict(replace(solver, max_iterations=None, history=False))
+            settings = replace(solver, max_iterations=None, history=False).keywords()
             return library.solve(mdp, start=start, **activity.watch("solving"), **settings)
 
         def follow() -> Solution:
             watching, name = activity.watch("evaluating"), cast(MethodName, method)
-            return library.evaluate(mdp, followed, name, **watching, **asdict(solver))
+            return library.evaluate(mdp, followed, name, **watching, **solver.keywords())
 
         optimum, optimum_failure = None, None
         if policy == "optimal" and policy not in mdp.policies:
@@ -167,7 +169,7 @@ def _report(
             report.states(1)  # This finds the visits, which may take long, while progress shows.
         return report, failure
 
-    report, failure = run_with_progress(work_and_measure)
+    report, failure = run_with_progress(work_and_measure, solver.time_limit)
     with concluding(output, failure) as target:
         if output.has_rows:
             target.write_rows(state_rows(report))
