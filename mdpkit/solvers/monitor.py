@@ -140,10 +140,13 @@ class Monitor:
         return values, error_bound
 
     @property
+    def deadline(self) -> float:
+        """When the time is up, by `time.monotonic`."""
+        return math.inf if self.time_limit is None else self.started + self.time_limit
+
+    @property
     def seconds_left(self) -> float:
-        if self.time_limit is None:
-            return math.inf
-        return max(0.0, self.started + self.time_limit - time.monotonic())
+        return max(0.0, self.deadline - time.monotonic())
 
     def out_of_time(self) -> str | None:
         """The failure to report if the time is up, or else None."""

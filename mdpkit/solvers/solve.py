@@ -94,11 +94,11 @@ def solve(
         return solve_constrained(mdp, optimise, follow, options.tolerance, monitor, guess)
 
     if mdp.question.logit is not None:
-        with solving(mdp.at_time(0), threads, tuning) as operator:
+        with solving(mdp.at_time(0), threads, tuning, monitor.deadline) as operator:
             problem = Problem.of(mdp, operator, guess=guess)
             return _with_logit(mdp, problem, name, chosen, options, monitor)
 
-    with solving(mdp.at_time(0), threads, tuning) as operator:
+    with solving(mdp.at_time(0), threads, tuning, monitor.deadline) as operator:
         problem = Problem.of(mdp, operator, guess=guess)
         result = _result(mdp, problem, chosen, options, monitor)
     if name == "auto":
@@ -155,7 +155,7 @@ def evaluate(
         solve, tolerance=tolerance, time_limit=time_limit, threads=threads, tuning=tuning
     )
     followed = as_policy(mdp, policy, optimise)
-    with solving(mdp.at_time(0), threads, tuning) as operator:
+    with solving(mdp.at_time(0), threads, tuning, monitor.deadline) as operator:
         problem = Problem.of(mdp, operator, followed)
         if mdp.question.logit is not None:
             return _with_logit(mdp, problem, name, chosen, options, monitor)

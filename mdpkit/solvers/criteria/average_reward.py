@@ -61,10 +61,14 @@ def solve_average(
         optimal = replace(optimal, within=finer)
 
     for biased in _best_biases(operator, optimal, search, options, monitor.aside()):
+        if monitor.out_of_time():  # A linear solve may have been cut short, and nothing checks it.
+            break
         earned = _with_policy(operator, optimal, biased.policy_rows, options, monitor)
         if options.for_decimals.judged(earned).failure is None:
             return CriterionResult(earned, next_values=biased.values, next_errors=biased.errors)
-    return CriterionResult(replace(answer, failure=monitor.out_of_time()), next_values=unknown)
+    if out_of_time := monitor.out_of_time():
+        answer = replace(answer, failure=f"the gain is proved, but {out_of_time} before the bias")
+    return CriterionResult(answer, next_values=unknown)
 
 
 def _best_biases(

@@ -100,7 +100,8 @@ def solve_total(
         del quotient
     answer = options.judged(answer, monitor.out_of_time())
     if may_stay and not answer.failure:
-        answer = replace(answer, failure=check_oscillation(operator, free, answer))
+        with operator.kernels.without_deadline():
+            answer = replace(answer, failure=check_oscillation(operator, free, answer))
 
     if not is_finite.all():
         answer = _with_infinite_values(operator, answer, gains, regions)

@@ -58,6 +58,8 @@ def prefer_first_without_idling(
         chain = Graph.of_chain(matrix, operator.tuning)
         classes = chain.end_components()
         is_idle = _idle_states(operator, staying_rows, classes, first.policy_rows, answer)
+        if monitor.out_of_time():  # A linear solve may have been cut short, and nothing checks it.
+            break
         if not is_idle.any():
             ends = ~is_finite | classes.members
             earned_by = partial(_earned_until, operator, ends, answer, options, monitor)

@@ -5,7 +5,10 @@ State `s` owns the rows `offsets[s]:offsets[s + 1]` of a matrix, and a terminal 
 states have. The compiled loops are then several times faster.
 """
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -33,6 +36,25 @@ class Kernels:
     is_compiled = False
     work = 0
     """The entries multiplied so far, by which `auto` tells when importing numba would pay."""
+
+    deadline = math.inf
+    """When, by `time.monotonic`, a long inner solve is to give up. A proof never does."""
+
+    def seconds_left(self) -> float:
+        """The time until the deadline, which is negative once that has passed."""
+        return self.deadline - time.monotonic()
+
+    def is_out_of_time(self) -> bool:
+        return self.seconds_left() <= 0
+
+    @contextmanager
+    def without_deadline(self) -> Iterator[None]:
+        """For linear solves that must not be cut short, since nothing checks their results."""
+        deadline, self.deadline = self.deadline, math.inf
+        try:
+            yield
+        finally:
+            self.deadline = deadline
 
     def for_observers(self) -> "Kernels":
         """Kernels whose use does not add to `work`, so that watching a solve cannot change it."""

@@ -16,4 +16,4 @@ def accurate_solver(system: PolicySystem) -> Solver:
     policy = system.policy
     if not policy.is_matrix_compact and policy.operator.n_states**2 > _LARGEST_PRODUCT:
         return system.regularised()
-    return gth_factorise(policy.matrix, policy.operator.discount) or system.regularised()
+    return gth_factorise(policy) or system.regularised()

@@ -15,8 +15,17 @@ _MOST_REDUCTION = 1e-8
 """One run reduces the residual by no more, since its recurrence drifts from the true residual."""
 
 
+def _never() -> bool:
+    return False
+
+
 def bicgstab(
-    apply: Callable[[Array], Array], b: Array, guess: Array, rounding: float, most_steps: int
+    apply: Callable[[Array], Array],
+    b: Array,
+    guess: Array,
+    rounding: float,
+    most_steps: int,
+    must_stop: Callable[[], bool] = _never,
 ) -> tuple[Array, bool]:
     """The solution of `x = b + apply(x)`, and whether its residual came down to rounding.
 
@@ -26,7 +35,7 @@ def bicgstab(
     residual = b + apply(x) - x
     while (size := max_abs(residual)) > (target := rounding * max_abs(x) / 4):
         reduction = max(_MOST_REDUCTION, target / size / 10)
-        trial = x + size * bicgstab_run(apply, residual / size, reduction, most_steps)
+        trial = x + size * bicgstab_run(apply, residual / size, reduction, most_steps, must_stop)
         trial_residual = b + apply(trial) - trial
         if not max_abs(trial_residual) < size / 2:
             break
@@ -35,6 +44,8 @@ def bicgstab(
     for _ in range(most_steps):
         if max_abs(residual) <= 4 * rounding * max_abs(x):
             return x, True
+        if must_stop():
+            break
         x = x + residual
         residual = b + apply(x) - x
     return x, False
@@ -46,7 +57,11 @@ def _inner(a: Array, b: Array) -> np.float64:
 
 
 def bicgstab_run(
-    apply: Callable[[Array], Array], b: Array, reduction: float, most_steps: int
+    apply: Callable[[Array], Array],
+    b: Array,
+    reduction: float,
+    most_steps: int,
+    must_stop: Callable[[], bool] = _never,
 ) -> Array:
     """Iterate from 0 until the residual has fallen by `reduction`, or the method breaks down."""
     x = np.zeros(len(b))
@@ -54,6 +69,8 @@ def bicgstab_run(
     rho = _inner(b, b)
     goal = reduction**2 * rho
     for _ in range(most_steps):
+        if must_stop():
+            break
         image = direction - apply(direction)
         alpha = rho / _inner(b, image)
         if not np.isfinite(alpha):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mdpkit.base.arrays import Array, Matrix, csr, owners_of, reduce_rows, row_sums
+from mdpkit.solvers.operators.base import PolicyOperator
 from mdpkit.solvers.rounding import EXTENDED, gth_input_error, gth_round_error, inflated
 
 _TINY = np.sqrt(np.finfo(EXTENDED).tiny)
@@ -64,13 +65,14 @@ class GTHFactors:
         return rest.astype(float)
 
 
-def gth_factorise(matrix: Matrix, discount: float, roundings: int = 0) -> GTHFactors | None:
-    """Eliminate every state. None if the work is too much, or a probability underflows.
+def gth_factorise(policy: PolicyOperator, roundings: int = 0) -> GTHFactors | None:
+    """Eliminate every state. None if the work or the time runs out, or a probability underflows.
 
     Each row of the matrix sums to 1 or is empty, and its entries have been rounded `roundings`
     times. A solution is a ratio of sums of products with at most one factor from each row (the
     matrix-forest theorem). So a relative change in one row changes it by at most twice as much.
     """
+    matrix, discount, kernels = policy.matrix, policy.operator.discount, policy.operator.kernels
     lengths = np.diff(matrix.indptr)
     arrays = matrix.data.astype(EXTENDED), matrix.indices.copy(), matrix.indptr.copy()
     flows = csr(*arrays, matrix.shape[1])
@@ -81,6 +83,8 @@ def gth_factorise(matrix: Matrix, discount: float, roundings: int = 0) -> GTHFac
     rounds, work = [], 0
     shuffle = np.random.default_rng(0)
     while len(leaks):
+        if kernels.is_out_of_time():
+            return None
         flows.data[flows.indices == owners_of(flows.indptr)] = 0
         flows.eliminate_zeros()
         goes = _independent_states(flows, shuffle.random(len(leaks)))

@@ -18,6 +18,9 @@ _SLOW = 1e8
 _HOPELESS = 1e14
 """The expected number of steps from which it loses all of them."""
 _REGULARISING_DISCOUNT = 1 - 1e-12
+_SECONDS_PER_ENTRY = 3e-9
+"""About what an LU takes on a quick machine, for each entry of each sweep that it costs."""
+_OVERTIME = 0.5
 _MOST_ENTRIES_MULTIPLIED = 2_000_000
 """A policy whose factors have more entries is multiplied out only if BiCGSTAB has failed."""
 
@@ -34,14 +37,22 @@ class PolicySystem:
             is_factored and not always_factorise and policy.n_entries > _MOST_ENTRIES_MULTIPLIED
         )
         self._lu_cost = np.inf
-        if not self._is_lu_deferred:
-            self._lu_cost = 0.0 if always_factorise else self._cost_of_lu()
+        if always_factorise and operator.kernels.deadline == np.inf:
+            self._lu_cost = 0.0
+        elif not self._is_lu_deferred:
+            cost = self._cost_of_lu()
+            self._lu_cost = 0.0 if always_factorise and cost < np.inf else cost
 
     def _cost_of_lu(self) -> float:
+        """In sweeps. An LU cannot be interrupted, so it is infinite if the time would run out."""
         try:
-            return factorisation_sweeps(self.policy)
+            cost = factorisation_sweeps(self.policy)
         except LimitError:
             return np.inf
+        seconds_left = max(0.0, self.policy.operator.kernels.seconds_left())
+        if cost and _SECONDS_PER_ENTRY * cost * self.policy.n_entries > seconds_left + _OVERTIME:
+            return np.inf
+        return cost
 
     @property
     def _prefers_lu(self) -> bool:
@@ -59,12 +70,11 @@ class PolicySystem:
             policy = self.policy
             apply = policy.apply_transpose if transposed else policy.apply
             start = b if guess is None else guess
-            x, is_done = bicgstab(
-                apply, b, start, policy.operator.rounding, self._tuning.krylov_sweeps
-            )
+            rounding, must_stop = policy.operator.rounding, policy.operator.kernels.is_out_of_time
+            x, is_done = bicgstab(apply, b, start, rounding, self._tuning.krylov_sweeps, must_stop)
             if self._is_lu_deferred and not is_done:
                 self._is_lu_deferred, self._lu_cost = False, self._cost_of_lu()
-            if is_done or self._lu_cost > self._tuning.dearest_lu_sweeps:
+            if is_done or must_stop() or self._lu_cost > self._tuning.dearest_lu_sweeps:
                 return x if transposed else np.where(policy.policy_rows >= 0, x, b)
             self._lu_cost = 0.0
         return self._factors(b, transposed)

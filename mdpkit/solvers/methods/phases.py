@@ -164,7 +164,7 @@ class Phases:
         policy_iteration_cost = None
         for change, _, next_sweeps in sweeps.rounds():
             rate.mark(spent, change)
-            if change <= goal or spent >= next_check:
+            if change <= goal or spent >= next_check or self._monitor.out_of_time():
                 backup = operator.backup(sweeper.unload())
                 shortfall = self._shortfall(backup)
                 if shortfall <= 1 and self._options.residual_goal is None:

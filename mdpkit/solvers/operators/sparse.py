@@ -331,10 +331,14 @@ def operator_of(
 
 @contextmanager
 def solving(
-    mdp: MDP, threads: int | None = None, tuning: Tuning = DEFAULT_TUNING
+    mdp: MDP,
+    threads: int | None = None,
+    tuning: Tuning = DEFAULT_TUNING,
+    deadline: float = np.inf,
 ) -> Iterator[FactoredOperator]:
     """A model's operator with the fastest kernels for its size, for the length of one solve."""
     n_entries = sum(factor.nnz for factor in mdp.factors)
     # Overflow is found by looking at the results, and is reported once.
     with kernels_for(n_entries, threads, tuning) as kernels, np.errstate(all="ignore"):
+        kernels.deadline = deadline
         yield operator_of(mdp, kernels, tuning)

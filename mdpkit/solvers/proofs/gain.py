@@ -177,7 +177,7 @@ def tightened_by_gth(problem: EndComponentProblem, bounds: GainBounds) -> GainBo
     """
     operator = problem.operator
     chain = MarkovChain(operator, operator.offsets[:-1].copy())
-    solver = gth_factorise(chain.stopped.matrix, 1.0, operator.inherited_roundings)
+    solver = gth_factorise(chain.stopped, operator.inherited_roundings)
     if solver is None:
         return bounds
     visits = chain.cycle_visits(solver)

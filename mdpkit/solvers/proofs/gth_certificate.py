@@ -17,7 +17,7 @@ def certify_by_gth(operator: MatrixOperator) -> BoundedValues | None:
     if operator.has_choices:
         return None
     policy = operator.policy_operator(operator.row_limits[0])
-    solver = gth_factorise(policy.matrix, operator.discount, operator.inherited_roundings)
+    solver = gth_factorise(policy, operator.inherited_roundings)
     if solver is None:
         return None
     # Gains and losses are solved apart, since GTH needs `b >= 0`.
