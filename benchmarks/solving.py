@@ -69,7 +69,7 @@ def _our_values(mdp: mdpkit.MDP) -> np.ndarray:
     return mdpkit.solve(mdp).values
 
 
-def _as_quantecon(mdp: mdpkit.MDP) -> Any:
+def as_quantecon(mdp: mdpkit.MDP) -> Any:
     """The model as a `DiscreteDP`. A terminal state gets a self-loop that pays nothing."""
     from quantecon.markov import DiscreteDP
 
@@ -91,7 +91,7 @@ def quantecon(
     mdp: mdpkit.MDP, truth: np.ndarray, ks: Sequence[int]
 ) -> tuple[Callable[[], np.ndarray], int]:
     """Return QuantEcon's fastest call for the values, and its `k` among these numbers of sweeps."""
-    problem = _as_quantecon(mdp)
+    problem = as_quantecon(mdp)
 
     def solve(k: int) -> np.ndarray:
         epsilon = 2 * ACCURACY * np.abs(truth).max()  # Its values are within epsilon / 2.

@@ -12,6 +12,7 @@ import typer
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.batches import Batch
+from mdpkit.base.clock import seconds_left
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.limits import DEFAULT_LIMITS
 from mdpkit.base.output import as_json, replacing
@@ -163,6 +164,8 @@ def _report(
         activity.text = "following the policy"
         if not output.has_rows:
             report.measured()  # What can be refused is refused before anything is written.
+            if seconds_left() == 0 and not failure and report.has_unproved_measures():
+                failure = "the time limit was reached before the measures were proved"
         if extra.distributions:
             report.distributions()
         if output.format != Format.TABLE or result.rows != 0:

@@ -252,10 +252,14 @@ def _draw_values(solution: Solution, grid: Slice, time: int | None, ax: Axes) ->
     name = "expected cost" if solution.objective == "cost" else "value"
     if time is None:
         solution = solution.at_own_times()
-    name = "bias" if solution.mdp.is_average else name + time_shown(solution, time or 0)
+    has_bias = solution.bias is not None and not np.isnan(solution.bias).all()
+    if solution.mdp.is_average:
+        name = "bias" if has_bias else "gain"
+    else:
+        name += time_shown(solution, time or 0)
     if time:
         solution = solution.at_times(np.full(solution.mdp.n_states, time))
-    values = grid.lay_out(solution.values if solution.bias is None else solution.bias)
+    values = grid.lay_out(solution.next_values if has_bias else solution.values)
     if solution.bias is not None:
         low, high = (f"{gain:.6g}" for gain in (solution.values.min(), solution.values.max()))
         ax.set_title(f"gain {low}" if low == high else f"gain {low} to {high}")

@@ -74,6 +74,18 @@ class Report:
         """Return the measures and what follows from them, under their keys in a JSON result."""
         return measure_facts(self.solution, long_run=self.long_run) if self.with_measures else {}
 
+    def has_unproved_measures(self) -> bool:
+        """Return whether any of `measured` misses the tolerance."""
+        solution = self.solution
+        kinds = [(solution.measures, solution.measure_error_bounds)]
+        if self.long_run:
+            kinds.append((solution.long_run, solution.long_run_error_bounds))
+        return any(
+            errors[name] > solution.tolerance * max(1.0, abs(mean))
+            for means, errors in kinds
+            for name, mean in means.items()
+        )
+
     def distributions(self) -> dict[str, Any]:
         """Return the key `distributions` of a JSON result, if it has one."""
         if not self.with_measures or (self.solution.is_optimal and not self.with_distributions):

@@ -124,10 +124,23 @@ def _write_summary(report: Report, out: TextIO) -> None:
     out.write(f"{status}{work}, error at most {bound(solution.error_bound)}\n")
     if solution.relaxed:
         out.write("relaxed: rounding lets the tolerance hold only relative to the largest value\n")
+    if solution.converged and solution.bias is not None and np.isnan(solution.bias).all():
+        out.write("the process mixes too slowly for a bias, so the policy has only the best gain\n")
     if solution.mdp.initial is not None:
         out.write(_initial_value_line(report, solution.mdp.initial) + "\n")
     elif solution.mdp.is_average and solution.values.min() == solution.values.max():
-        out.write(f"gain in every state: {figure(solution.values[0], solution.error_bound)}\n")
+        out.write(
+            f"gain in every state: {_value(solution, solution.values[0], solution.error_bound)}\n"
+        )
+
+
+def _value(solution: Solution, value: float | str | None, error: float) -> RightAligned:
+    """Format a value. One that misses the tolerance shows its error, or that it has no bound."""
+    if solution.converged or not isinstance(value, float) or not error:
+        return figure(value, error)
+    if error == np.inf:
+        return RightAligned(f"{value:.3g} (unproved)")
+    return RightAligned(f"{figure(value, error)} ± {bound(error)}")
 
 
 def _write_draws(solution: Solution, out: TextIO) -> None:
@@ -154,7 +167,7 @@ def _write_draws(solution: Solution, out: TextIO) -> None:
 def _initial_value_line(report: Report, initial: Array) -> str:
     solution = report.solution
     error = float(solution.errors[initial > 0].max())
-    line = f"value at the start: {figure(solution.initial_value, error) or 'no limit'}"
+    line = f"value at the start: {_value(solution, solution.initial_value, error) or 'no limit'}"
     if solution.mdp.has_relative_tolerance:
         initial_range = report.summary().get("initial_range")
         if initial_range:
@@ -173,7 +186,7 @@ def _row(report: Report, state: int, record: dict[str, Any], actions: Sequence[A
     cells = state_cells(record["state"])
     cells.append(time_cell(record))
 
-    cells.append(("gain" if mdp.is_average else "value", figure(record["value"], error)))
+    cells.append(("gain" if mdp.is_average else "value", _value(solution, record["value"], error)))
     if "bias" in record:
         bias_error = max(error, float(solution.next_errors[state]))
         cells.append(("bias", figure(record["bias"], bias_error)))

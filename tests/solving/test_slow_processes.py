@@ -154,3 +154,12 @@ def test_gauss_seidel_sweeps_find_the_gain_and_the_bias(always_compiled, sites):
         assert solution.bias[site] == pytest.approx(bias, abs=1e-5)
     q = -mdp.rewards + mdp.transitions @ solution.bias
     assert (q >= (solution.values + solution.bias)[mdp.pair_states] - 1e-6).all()
+
+
+def test_an_unproved_table_shows_its_errors(run, tmp_path):
+    spec = tmp_path / "queue.toml"
+    spec.write_text(TWO_REGIMES)
+    stopped = run("solve", spec, "--max-iterations", 1, "--rows", 2)
+    assert stopped.returncode == 3
+    assert stopped.stdout.count(" ± ") == 3
+    assert " ± " not in run("solve", spec, "--rows", 2).stdout

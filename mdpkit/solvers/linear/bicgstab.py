@@ -66,13 +66,14 @@ def bicgstab_run(
     """Iterate from 0 until the residual has fallen by `reduction`, or the method breaks down."""
     x = np.zeros(len(b))
     residual, direction = b.copy(), b.copy()
-    rho = _inner(b, b)
-    goal = reduction**2 * rho
+    # The usual shadow is `b` itself, with which the method breaks down if that has few entries.
+    shadow = b + max_abs(b) * np.cos(np.arange(len(b), dtype=float) ** 2) / np.sqrt(len(b))
+    rho, goal = _inner(shadow, b), reduction**2 * _inner(b, b)
     for _ in range(most_steps):
         if must_stop():
             break
         image = direction - apply(direction)
-        alpha = rho / _inner(b, image)
+        alpha = rho / _inner(shadow, image)
         if not np.isfinite(alpha):
             break
         x += alpha * direction
@@ -83,7 +84,7 @@ def bicgstab_run(
             break
         x += omega * residual
         residual -= omega * smoothed
-        previous_rho, rho = rho, _inner(b, residual)
+        previous_rho, rho = rho, _inner(shadow, residual)
         has_broken_down = not (abs(rho) > _BREAKDOWN and abs(omega) > _BREAKDOWN)
         if has_broken_down or _inner(residual, residual) <= goal:
             break

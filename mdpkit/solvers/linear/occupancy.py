@@ -37,12 +37,29 @@ def occupancy_measure(policy: Policy) -> Array:
 def _shares(chain: Operator, rows: Array, start: Array) -> Array:
     """By sweeps if the factors are kept apart and the process mixes, and else from the matrix."""
     if isinstance(chain, MatrixOperator) or is_product_small(chain):
-        return MarkovChain(as_matrix(chain), rows).shares(start)
+        return _shares_within_reach(as_matrix(chain), start)
     try:
         return long_run_shares(chain.policy_operator(rows), start, Allowance(chain))
     except SweepsFail:
         why = "The process mixes too slowly for sweeps to find its long-run shares."
-    return MarkovChain(multiplied_out(chain, why), rows).shares(start)
+    return _shares_within_reach(multiplied_out(chain, why), start)
+
+
+def _shares_within_reach(chain: MatrixOperator, start: Array) -> Array:
+    """A good policy often keeps to a small part of the states, which is quicker to solve."""
+    matrix = chain.matrix
+    states = np.flatnonzero(reachable(matrix.indices, matrix.indptr, np.flatnonzero(start)))
+    zeros, offsets = np.zeros(len(states)), np.arange(len(states) + 1)
+    within = chain.with_matrix(
+        matrix[states][:, states],
+        offsets=offsets,
+        rewards=zeros,
+        terminal_values=zeros,
+        reward_errors=None,
+    )
+    shares = np.zeros(len(start))
+    shares[states] = MarkovChain(within, offsets[:-1]).shares(start[states])
+    return shares
 
 
 def _visits(policy: PolicyOperator, start: Array) -> Array:

@@ -17,6 +17,7 @@ from mdpkit.solvers.criteria.measures.one_by_one import (
     Expectation,
     expectation_by_solve,
     expectation_of_chain,
+    on_the_clock,
 )
 from mdpkit.solvers.criteria.measures.visits import Visits
 from mdpkit.solvers.operators.sparse import as_matrix, operator_of, solving
@@ -28,7 +29,7 @@ def expected_measures(policy: Policy, tolerance: float) -> dict[str, Expectation
     mdp = policy.mdp
     names = mdp.question.measures
     if mdp.horizon is None:
-        with solving(mdp, threads=1) as operator:
+        with solving(mdp, threads=1, deadline=on_the_clock().deadline) as operator:
             amounts = {name: mdp.measures[name] for name in names}
             return _of_chain(Chain.of(policy, operator), amounts, mdp.criterion, tolerance)
     return {
@@ -54,7 +55,7 @@ def long_run_means(policy: Policy, tolerance: float) -> dict[str, Expectation]:
             "a policy that changes with time has no long run",
             remedy="Evaluate a policy that does not, or give a discount and no horizon.",
         )
-    with solving(mdp, threads=1) as operator:
+    with solving(mdp, threads=1, deadline=on_the_clock().deadline) as operator:
         chain = Chain.of(policy, replace(operator, discount=1.0))
         if not chain.operator.nonterminal.all():
             raise input_error(
@@ -79,7 +80,8 @@ def _of_chain(
         return dict.fromkeys(amounts, Expectation(0.0, 0.0))
     if isinstance(criterion, Total):
         chain = replace(chain, operator=as_matrix(chain.operator))
-    shared = (Gains if isinstance(criterion, Average) else Visits)(chain, tolerance)
+    is_average = isinstance(criterion, Average)
+    shared = Gains(chain, tolerance, on_the_clock()) if is_average else Visits(chain, tolerance)
 
     def expectation(by_row: Array) -> Expectation:
         paid = chain.paying(by_row)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.clock import seconds_left
 from mdpkit.model.criterion import Criterion, Total
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -76,11 +77,16 @@ def expectation_of_chain(
     return _solved(Problem(paid, criterion, paid.terminal_values), start, tolerance)
 
 
+def on_the_clock() -> Monitor:
+    """A monitor with what is left of a command's time limit, which its measures count against."""
+    return Monitor(time_limit=seconds_left()).aside()
+
+
 def _solved(problem: Problem, start: Array, tolerance: float) -> Expectation:
     if isinstance(problem.criterion, Total):
         problem = replace(problem, criterion=Total())  # Never stopping adds nothing to a measure.
     try:
-        answer = solve_problem(problem, Auto(), Options(tolerance / 2), Monitor().aside()).answer
+        answer = solve_problem(problem, Auto(), Options(tolerance / 2), on_the_clock()).answer
     except NoLimit:
         return UNDEFINED
     return mean_over(start, answer.values, answer.errors)

@@ -22,7 +22,7 @@ from mdpkit.solvers.linear.policy_system import PolicySystem
 from mdpkit.solvers.operators.base import Operator
 from mdpkit.solvers.rounding import error_of, inflated
 
-_FIRST_STEPS = 40
+_FIRST_STEPS = 100
 """How long BiCGSTAB is tried, twice, before the cost of a factorisation is even estimated."""
 _FIRST_REDUCTION = 1e-7
 _SPARE = 1e-3
