@@ -72,8 +72,8 @@ def _estimate(model: Model) -> tuple[Call, Call]:
 
 COMMANDS = (
     Work("solve", "importing the libraries", lambda model: (_solve(model), _script(_IMPORTS))),
-    _beside_solve("evaluate", lambda _: ["--policy", "uniform"]),
-    _beside_solve("check", lambda _: []),
+    _beside_solve("evaluate", lambda _: ["--policy", "uniform"], ["grid", "parts", "clinic"]),
+    _beside_solve("check", lambda _: [], ["grid", "queues", "rows"]),
     _beside_solve(
         "simulate", lambda model: ["--policy", "optimal", *_sampling(model)], ["grid", "parts"]
     ),
@@ -90,9 +90,9 @@ COMMANDS = (
     _beside_solve("convert-prism", lambda model: [model.scratch(".prism")], ["grid"]),
     _beside_solve("graph", lambda _: ["--around", "x=1,y=1", "--depth", 2], ["grid"]),
     _beside_solve("graph-whole", lambda _: ["--max-edges", 10**7], ["rows"], ["tiny", "medium"]),
-    _beside_solve("sweep", lambda _: ["--vary", "discount=0.8:0.95:8"], ["grid", "clinic"]),
+    _beside_solve("sweep", lambda _: ["--vary", "discount=0.8:0.95:8"], ["clinic"]),
     _beside_solve("frontier", lambda _: ["--against", "late"], ["clinic"], ["tiny", "medium"]),
-    Work("plot", "importing the libraries, and saving a figure", _plot, ["grid", "parts", "rows"]),
+    Work("plot", "importing the libraries, and saving a figure", _plot, ["grid", "rows"]),
     Work("estimate", "counting the rows with pandas", _estimate, ["clinic"]),
     _alone("schema"),
     _alone("examples"),

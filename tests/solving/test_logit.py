@@ -129,6 +129,6 @@ def test_simulated_returns_include_the_shocks_and_the_log_keeps_them_apart():
     run = mdpkit.simulate(mdp, "optimal", episodes=4000, seed=0)
     exact = float(soft_values(mdp, 3)[mdp.states.index({"week": 0, "x": 0})])
     assert abs(run.mean_return - exact) < 4 * run.standard_error
-    header, *rows = step_rows(run)
-    paid = sum(row[header.index("cost")] + row[header.index("shock")] for row in rows)
+    rows = [row for batch in step_rows(run) for row in batch.records()]
+    paid = sum(row["cost"] + row["shock"] for row in rows)
     assert paid == pytest.approx(run.returns.sum())
