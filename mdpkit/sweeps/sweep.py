@@ -237,6 +237,9 @@ def _solve_locally(
     """Solve tasks in this process, until their pace shows that the rest repay starting others."""
     started = time.monotonic()
     for n_done, index in enumerate(list(waiting)):
+        if n_done == 1:
+            # The first task also waits for imports and kernels, which say nothing of the pace.
+            started = min(time.monotonic(), started + job.tuning.seconds_worth_processes / 2)
         elapsed = time.monotonic() - started
         if workers > 1 and _is_worth_processes(elapsed, n_done, len(waiting), job.tuning):
             break
