@@ -33,10 +33,10 @@ def solve_collapsed(
             f"{counted(settled.n_settled, 'state')} settled by the graph, "
             "since rewards come only at the end",
         )
-        quotient = Quotient(
-            settled.reduced, settled.open_components, every_state, settled.open_rows
-        )
         whole.graph.release()
+        quotient = Quotient(
+            settled.reduced, settled.open_components, every_state, settled.open_rows, settled.alike
+        )
         answer = solve_on_quotient(quotient, method, options, monitor.through(settled), guess)
         return settled.lift(answer)
     if not free.components.count:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
+from mdpkit.base.arrays import Array, index_type
 from mdpkit.solvers.operators.sparse import MatrixOperator
 from mdpkit.solvers.rounding import error_of, inflated
 from mdpkit.solvers.transforms.base import Transform
@@ -25,6 +25,8 @@ def pays_only_at_the_end(operator: MatrixOperator, free: ZeroGainComponents) -> 
 
 class QualitativePrecomputation(Transform):
     """In `reduced`, the settled states have terminal values. Only the `open_rows` are to be used.
+
+    `alike` has a mask of the settled states for each of the two values that they have.
 
     An *ending* is a terminal state, or a state of a zero-gain component, where one can stay.
     """
@@ -46,7 +48,9 @@ class QualitativePrecomputation(Transform):
         is_sure = graph.almost_surely_reach(is_best, ~np.repeat(is_hopeless, whole.row_counts))
         self._is_settled = (is_sure | is_hopeless) & nonterminal
 
-        self._policy_rows = np.where(components.members, free.staying_rows, whole.offsets[:-1])
+        any_rows = np.where(components.members, free.staying_rows, whole.offsets[:-1])
+        self._policy_rows = any_rows.astype(index_type(whole.n_rows))
+        del any_rows
         is_led = is_sure & ~is_best
         if is_led.any():
             safe_rows = ~graph.rows_into(~is_sure)
@@ -58,7 +62,9 @@ class QualitativePrecomputation(Transform):
         of_worst = _distance(worst, np.nanmin(lows), highs[is_worst].max())
         if errors.any():
             of_best, of_worst = of_best + error_of(2, best), of_worst + error_of(2, worst)
-        self._errors = np.where(self._is_settled, np.where(is_sure, of_best, of_worst), 0.0)
+        self._errors = np.broadcast_to(0.0, whole.n_states)
+        if of_best or of_worst:
+            self._errors = np.where(self._is_settled, np.where(is_sure, of_best, of_worst), 0.0)
 
         values = np.where(is_sure, best, worst)
         self.reduced = replace(
@@ -68,6 +74,8 @@ class QualitativePrecomputation(Transform):
         )
         is_open = nonterminal & ~self._is_settled
         self.n_settled = int(self._is_settled.sum())
+        groups = (self._is_settled & is_sure, self._is_settled & ~is_sure)
+        self.alike = [states for states in groups if states.any()]
         self.open_rows = np.repeat(is_open, whole.row_counts)
         self.open_components = free.only(
             components.containing(np.flatnonzero(is_open)), whole.pair_states

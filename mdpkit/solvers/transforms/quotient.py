@@ -6,6 +6,8 @@ state, whose actions are all the ways out of it, and one more that stands for st
 After that, every policy stops or loses without limit, and the solution is unique.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix, csr, offsets_of, ranges
@@ -24,15 +26,21 @@ class Quotient(Transform):
     reduced: MatrixOperator
 
     def __init__(
-        self, whole: MatrixOperator, free: ZeroGainComponents, states: Array, rows: Array
+        self,
+        whole: MatrixOperator,
+        free: ZeroGainComponents,
+        states: Array,
+        rows: Array,
+        alike: Sequence[Array] = (),
     ) -> None:
         """Only these `states` and `rows` are kept, which are masks. The rows must not leave them.
 
         A state that is left with no rows becomes terminal. A state that is not kept lifts to the
-        value 0 and the row -1.
+        value 0 and the row -1. Each mask in `alike` has some states that are left with no rows and
+        have one terminal value. They share a node, which shortens every array of the solve.
         """
         self._whole, self.free, self._states = whole, free, states
-        first_states = self._number_the_nodes()
+        first_states = self._number_the_nodes(alike)
         self._choose_rows(rows, first_states)
         matrix, longest_row = self._matrix()
         rewards, errors = self._shaped_rewards()
@@ -40,8 +48,8 @@ class Quotient(Transform):
         errors[self._stays] = free.stay_errors[self._stay_components]
         self.reduced = whole.with_matrix(
             matrix,
-            # The probabilities of the states of one component have been added up.
-            added_roundings=longest_row if free.components.count else 0,
+            # The probabilities of the states of one node have been added up.
+            added_roundings=longest_row if free.components.count or alike else 0,
             offsets=self._offsets,
             rewards=rewards,
             terminal_values=np.append(whole.terminal_values[self._is_node], 0.0),
@@ -49,7 +57,7 @@ class Quotient(Transform):
         )
         whole.graph.release()
 
-    def _number_the_nodes(self) -> Array:
+    def _number_the_nodes(self, alike: Sequence[Array]) -> Array:
         """A component takes the place of its first state, which keeps a narrow band narrow."""
         components, index = self.free.components, self._whole.matrix.indices.dtype
         members = np.flatnonzero(components.members)
@@ -57,11 +65,16 @@ class Quotient(Transform):
         first_states[components.labels[members[::-1]]] = members[::-1]
         self._is_node = self._states & ~components.members
         self._is_node[first_states] = True
+        for states in alike:
+            self._is_node[states] = False
+            self._is_node[states.argmax()] = True
         self._last_node = int(self._is_node.sum())
         numbers = np.cumsum(self._is_node, dtype=index) - 1
         self._nodes = np.where(self._is_node, numbers, index.type(self._last_node))
         self._component_nodes = self._nodes[first_states]
         self._nodes[members] = self._component_nodes[components.labels[members]]
+        for states in alike:
+            self._nodes[states] = self._nodes[states.argmax()]
         return first_states
 
     def _choose_rows(self, rows: Array, first_states: Array) -> None:
@@ -71,13 +84,15 @@ class Quotient(Transform):
         members = np.flatnonzero(free.components.members)
         of_members = ranges(whole.offsets[members], whole.row_counts[members])
         rows[of_members] &= whole.restricted(of_members).graph.rows_leaving(self._nodes)
-        moves, can_stay = np.flatnonzero(rows), np.flatnonzero(free.stay_values > -np.inf)
-        owners = np.append(self._nodes[whole.pair_states[moves]], self._component_nodes[can_stay])
+        moves = np.flatnonzero(rows).astype(self._nodes.dtype)
+        can_stay = np.flatnonzero(free.stay_values > -np.inf)
+        owners = np.repeat(self._nodes, whole.row_counts)[rows]
+        owners = np.append(owners, self._component_nodes[can_stay])
         order = np.argsort(owners, kind="stable")
         self._offsets = offsets_of(np.bincount(owners, minlength=self._last_node + 1))
         # One of a component's own rows is the template for the row that stands for staying.
-        sources = np.append(moves, free.staying_rows[first_states[can_stay]])
-        self._source_rows = sources.astype(self._nodes.dtype)[order]
+        templates = free.staying_rows[first_states[can_stay]].astype(moves.dtype)
+        self._source_rows = np.append(moves, templates)[order]
         self._stays = np.flatnonzero(order >= len(moves))
         self._stay_components = can_stay[order[self._stays] - len(moves)]
 
@@ -123,9 +138,9 @@ class Quotient(Transform):
         """In a component, the policy either stays, or makes its way to where the best exit is."""
         whole, components = self._whole, self.free.components
         # By node, the row of the whole problem. Staying, like a terminal node, has -1.
-        source_rows = np.append(self._source_rows, np.int64(-1))
+        source_rows = np.append(self._source_rows, self._source_rows.dtype.type(-1))
         source_rows[self._stays] = -1
-        chosen = source_rows[policy_rows]
+        chosen = source_rows[policy_rows].astype(np.int64)
         rows: Array = chosen[self._nodes]
         exits = chosen[self._component_nodes]
         has_exit = np.zeros(whole.n_states, bool)

@@ -32,6 +32,7 @@ from mdpkit.statespace.commands.layout import (
     FAILED_COMMAND,
     KEY_WORD,
     LOW,
+    LOW_63_BITS,
     MASK_OF_ZERO,
     MASKED_VARIABLE,
     SIZE,
@@ -70,7 +71,8 @@ def load_state(model: EncodedModel, search: SearchState, state: int) -> None:
         if variable[KEY_WORD] != key_word:
             key_word = variable[KEY_WORD]
             undecoded = search.keys[state, key_word]
-        undecoded, digit = divmod(undecoded, variable[SIZE])
+        # Neither is negative. Saying so lets the compiler divide without minding the signs.
+        undecoded, digit = divmod(undecoded & LOW_63_BITS, variable[SIZE] & LOW_63_BITS)
         model.registers[register] = float(variable[LOW] + digit)
 
 
@@ -103,7 +105,7 @@ def _add_candidates(model: EncodedModel, scratch: Scratch, commands: Array, coun
     for position in range(len(scratch.mask_rows)):
         bits &= model.masks[scratch.mask_rows[position]][word]
     while bits:
-        lowest_bit = bits & -bits
+        lowest_bit = bits & -bits & LOW_63_BITS
         bits -= lowest_bit
         command = COMMANDS_PER_WORD * word + int(_BIT_BY_REMAINDER[lowest_bit % _BIT_MODULUS])
         # Each branch has its commands in order, but those of an earlier branch may come later.

@@ -7,6 +7,7 @@ In a large model nearly every lookup misses the processor's cache. So the keys o
 from mdpkit.base.arrays import Array
 from mdpkit.base.jit import inlined
 from mdpkit.statespace.commands.layout import (
+    LOW_63_BITS,
     N_HASHED,
     N_PENDING,
     N_STATES,
@@ -15,9 +16,7 @@ from mdpkit.statespace.commands.layout import (
     SearchState,
 )
 
-_LOW_63_BITS = 2**63 - 1
-"""In these, a product of Python's integers agrees with one that wraps around in 64 bits."""
-_HASH_MULTIPLIER = 0x9E3779B97F4A7C15 & _LOW_63_BITS
+_HASH_MULTIPLIER = 0x9E3779B97F4A7C15 & LOW_63_BITS
 """2^64 divided by the golden ratio, as in Fibonacci hashing."""
 
 
@@ -50,7 +49,7 @@ def _first_slot(search: SearchState, keys: Array, position: int) -> int:
     """Return the slot where probing for `keys[position]` starts. The size is a power of 2."""
     mixed = 0
     for word in range(keys.shape[1]):
-        mixed = ((mixed ^ keys[position, word]) * _HASH_MULTIPLIER) & _LOW_63_BITS
+        mixed = ((mixed ^ keys[position, word]) * _HASH_MULTIPLIER) & LOW_63_BITS
         mixed ^= mixed >> 32
     return mixed & (len(search.slots) - 1)
 

@@ -60,6 +60,8 @@ MASKED_VARIABLE = 0
 MASK_OF_ZERO = 1  # What is added to the variable's value to give its row of `masks`.
 N_MASKED_COLUMNS = 2
 
+LOW_63_BITS = 2**63 - 1
+"""In these, a product of Python's integers agrees with one that wraps around in 64 bits."""
 COMMANDS_PER_WORD = 62
 """How many bits of each word of a mask are used. The words stay positive as signed integers."""
 
