@@ -51,6 +51,9 @@ class Tuning:
     dearest_lu_sweeps: float = 2_000_000.0
     """If BiCGSTAB fails, an LU is tried after all, unless it would cost more than this."""
 
+    most_pushes: int = 600
+    """The transposed sweeps that are tried for the visits of a process that stops (measures)."""
+
     # The phases of `auto`
 
     policies_expected: int = 5

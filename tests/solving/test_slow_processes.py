@@ -11,6 +11,10 @@ import pytest
 from models import assert_proved, compiled
 
 import mdpkit
+from mdpkit.solvers.criteria.measures.chain import Chain
+from mdpkit.solvers.criteria.measures.visits import Visits
+from mdpkit.solvers.linear.pushing import pushed_visits
+from mdpkit.solvers.operators.sparse import solving
 
 TWO_REGIMES = """
 average = true
@@ -163,3 +167,24 @@ def test_an_unproved_table_shows_its_errors(run, tmp_path):
     assert stopped.returncode == 3
     assert stopped.stdout.count(" ± ") == 3
     assert " ± " not in run("solve", spec, "--rows", 2).stdout
+
+
+@pytest.mark.parametrize("discount", [1, 0.97])
+def test_visits_and_measures_by_pushing(always_compiled, discount):
+    text = """
+    initial = { x = 0, y = 0 }
+    terminal = "x + y == 12"
+    variables = { x = { min = 0, max = 6 }, y = { min = 0, max = 6 } }
+    [actions.go]
+    draw = { dx = "categorical([0.1, 0.3, 0.6])", dy = "bernoulli(0.4)" }
+    next = { x = "clip(x + dx - 1, 0, 6)", y = "min(y + dy, 6)" }
+    """
+    mdp = compiled(text, discount=discount)
+    with solving(mdp, 1, always_compiled) as operator:
+        policy = operator.policy_operator(operator.row_limits[0])
+        flow = np.eye(mdp.n_states) - discount * policy.matrix.toarray().T
+        visits = np.linalg.solve(flow, mdp.start)
+        assert pushed_visits(policy, mdp.start) == pytest.approx(visits, rel=1e-12)
+        chain = Chain.of(mdpkit.Policy.uniform(mdp), operator)
+        steps = Visits(chain, 1e-8).expectation(chain.paying(np.ones(mdp.n_pairs)))
+    assert abs(steps.value - visits[~mdp.terminal].sum()) <= steps.error + 1e-13 < 1e-9

@@ -13,8 +13,15 @@ from mdpkit.solvers.linear.allowance import Allowance, is_product_small, multipl
 from mdpkit.solvers.linear.long_run import long_run_shares
 from mdpkit.solvers.linear.markov_chain import MarkovChain
 from mdpkit.solvers.linear.policy_system import PolicySystem
+from mdpkit.solvers.linear.pushing import pushed_visits
 from mdpkit.solvers.operators.base import Operator, PolicyOperator
-from mdpkit.solvers.operators.sparse import FactoredOperator, MatrixOperator, as_matrix, operator_of
+from mdpkit.solvers.operators.sparse import (
+    FactoredOperator,
+    MatrixOperator,
+    as_matrix,
+    operator_of,
+    solving,
+)
 
 
 @np.errstate(all="ignore")
@@ -23,15 +30,16 @@ def occupancy_measure(policy: Policy) -> Array:
     mdp = policy.mdp
     if mdp.horizon is not None:
         return _visits_until(mdp.horizon, policy)
-    chain = operator_of(mdp).induced_by(policy)
-    rows = _only_rows(chain)
-    match mdp.criterion:
-        case Average():
-            return _shares(chain, rows, mdp.start)
-        case Discounted():
-            return _visits(chain.policy_operator(rows), mdp.start)
-        case _:
-            return _undiscounted_visits(chain, rows, mdp.start)
+    with solving(mdp) as operator:
+        chain = operator.induced_by(policy)
+        rows = _only_rows(chain)
+        match mdp.criterion:
+            case Average():
+                return _shares(chain, rows, mdp.start)
+            case Discounted():
+                return _visits(chain.policy_operator(rows), mdp.start)
+            case _:
+                return _undiscounted_visits(chain, rows, mdp.start)
 
 
 def _shares(chain: Operator, rows: Array, start: Array) -> Array:
@@ -64,6 +72,8 @@ def _shares_within_reach(chain: MatrixOperator, start: Array) -> Array:
 
 def _visits(policy: PolicyOperator, start: Array) -> Array:
     """The solution of `x = start + discount * P' x`."""
+    if (pushed := pushed_visits(policy, start)) is not None:
+        return pushed
     return np.maximum(accurate_solver(PolicySystem(policy)).solve(start, transposed=True), 0)
 
 

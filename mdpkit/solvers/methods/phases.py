@@ -143,10 +143,12 @@ class Phases:
             spent, last_rows = spent + sweeps + 1, backup.greedy_rows
 
     def _cost_of_next_phase(self) -> int:
-        """In sweeps: that of reordering the states, or without a matrix, of policy iteration."""
+        """In sweeps: that of reordering the states if that can be done, or of policy iteration."""
         if not self._has_matrix:
             return self._n_policies * self._tuning.krylov_sweeps
-        return cost_of_reordering(self._operator)
+        if can_reorder(self._operator) or has_narrow_band(self._operator):
+            return cost_of_reordering(self._operator)
+        return round(self._n_policies * self._tuning.sparse_lu_sweeps)
 
     def _gauss_seidel(self, start: Array) -> Phase:
         """Rounds of sweeps, with a backup only when they may be done, or have run for long."""

@@ -13,18 +13,23 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
 from mdpkit.model.graphs.graph import Graph
+from mdpkit.solvers.converge import converge
 from mdpkit.solvers.criteria.measures.chain import Chain
 from mdpkit.solvers.criteria.measures.flow import Flow, inner
-from mdpkit.solvers.criteria.measures.one_by_one import UNDEFINED, Expectation
+from mdpkit.solvers.criteria.measures.one_by_one import UNDEFINED, Expectation, on_the_clock
 from mdpkit.solvers.linear.allowance import is_product_small
 from mdpkit.solvers.linear.bicgstab import bicgstab_run
 from mdpkit.solvers.linear.policy_system import PolicySystem
-from mdpkit.solvers.operators.base import Operator
+from mdpkit.solvers.linear.pushing import pushed_visits
+from mdpkit.solvers.methods.auto import Auto
+from mdpkit.solvers.operators.base import Operator, PolicyOperator
+from mdpkit.solvers.options import Options
 from mdpkit.solvers.rounding import error_of, inflated
 
 _FIRST_STEPS = 100
 """How long BiCGSTAB is tried, twice, before the cost of a factorisation is even estimated."""
 _FIRST_REDUCTION = 1e-7
+_ROUGH = 0.2
 _SPARE = 1e-3
 """The residual aims this far below the tolerance, since the largest amount exceeds the mean."""
 
@@ -43,7 +48,11 @@ class Visits:
         self._is_counted = self._rows >= 0
         self._is_endless = ~self._is_counted[operator.nonterminal]
         self._is_final = operator.discount == 1 or is_product_small(operator)
-        self._take(self._solved(None) if self._is_final else self._swept())
+        self._policy = operator.policy_operator(self._rows)
+        if (pushed := pushed_visits(self._policy, chain.start)) is not None:
+            self._take(pushed, is_factorised=False)
+        else:
+            self._take(self._solved(None) if self._is_final else self._swept())
 
     def expectation(self, paid: Operator) -> Expectation:
         """The expected total of the chain's rewards. It says nothing if those go on for ever."""
@@ -66,7 +75,7 @@ class Visits:
             error += inner(visits, paid.reward_errors)
         return Expectation(inner(visits, amounts) + 0.0, inflated(error))
 
-    def _take(self, visits: Array) -> None:
+    def _take(self, visits: Array, *, is_factorised: bool = True) -> None:
         """Keep any visits, and from their residual, a bound on the sum of their errors."""
         operator, is_counted = self._operator, self._is_counted
         self._visits = visits = np.where(is_counted, np.maximum(visits, 0), 0.0)
@@ -74,13 +83,21 @@ class Visits:
         residual = self._start + operator.discount * onward - visits
         rounding += error_of(4, 1 + 2 * float(visits.sum()))
         missed = float(np.abs(residual[is_counted]).sum()) + rounding
-        discount = operator.discount
-        steps = 1 / (1 - discount) if discount < 1 else _most_steps(self._system, is_counted)
-        self._error = missed * steps
+        if operator.discount < 1:
+            self._error = missed / (1 - operator.discount)
+        else:
+            times = self._system.solve(is_counted * 1.0) if is_factorised else self._rough_times()
+            self._error = missed * _most_steps(self._policy, times)
+
+    def _rough_times(self) -> Array:
+        """About how many steps each state expects to take, by sweeps."""
+        chain = self._operator.restricted(self._rows)
+        timed = chain.with_rewards(np.full(chain.n_rows, -1.0))
+        return -converge(timed, Auto(), Options(_ROUGH, is_rough=True), on_the_clock()).values
 
     @cached_property
     def _system(self) -> PolicySystem:
-        return PolicySystem(self._operator.policy_operator(self._rows))
+        return PolicySystem(self._policy)
 
     def _solved(self, guess: Array | None) -> Array:
         return self._system.solve(self._start, guess, transposed=True)
@@ -107,14 +124,14 @@ class Visits:
         return visits
 
 
-def _most_steps(system: PolicySystem, is_counted: Array) -> float:
-    """A bound on the expected number of steps, from any state.
+def _most_steps(policy: PolicyOperator, times: Array) -> float:
+    """A bound on the expected number of steps from any state, given an estimate for each.
 
     If `t >= 0` and `t - P t >= c > 0`, then no state expects more steps than its `t / c`.
     """
-    operator = system.policy.operator
-    times = np.where(is_counted, np.maximum(system.solve(is_counted.astype(float)), 0), 0)
+    operator, is_counted = policy.operator, policy.policy_rows >= 0
+    times = np.where(is_counted, np.maximum(times, 0), 0)
     longest = max_abs(times)
-    progress = (times - system.policy.apply(times))[is_counted].min(initial=1.0)
+    progress = (times - policy.apply(times))[is_counted].min(initial=1.0)
     least = float(progress) - 2 * operator.rounding * longest
     return longest / least if least > 0 else math.inf
