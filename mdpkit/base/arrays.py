@@ -70,6 +70,15 @@ def row_pieces(offsets: Array) -> Iterator[tuple[slice, slice, Array]]:
         yield rows, slice(int(edges[0]), int(edges[-1])), edges - edges[0]
 
 
+def lengths_of(offsets: Array) -> Array:
+    """The length of each row. On a small array, `np.diff` takes several times as long.
+
+    >>> lengths_of(np.array([0, 2, 2, 3]))
+    array([2, 0, 1])
+    """
+    return np.subtract(offsets[1:], offsets[:-1])
+
+
 def owners_of(offsets: Array) -> Array:
     """The row that each item belongs to.
 
@@ -77,7 +86,7 @@ def owners_of(offsets: Array) -> Array:
     array([0, 0, 2], dtype=int32)
     """
     n_rows = len(offsets) - 1
-    return np.repeat(np.arange(n_rows, dtype=index_type(n_rows)), np.diff(offsets))
+    return np.arange(n_rows, dtype=index_type(n_rows)).repeat(lengths_of(offsets))
 
 
 def ranges(starts: Array, counts: Array) -> Array:
@@ -98,6 +107,8 @@ def reduce_rows(operation: np.ufunc, items: Array, offsets: Array, empty: Any) -
     array([ 7, -1,  9])
     """
     has_items = offsets[1:] > offsets[:-1]
+    if len(items) and has_items.all():
+        return operation.reduceat(items, offsets[:-1], dtype=items.dtype)
     result = np.full(len(has_items), empty, dtype=items.dtype)
     if len(items):
         result[has_items] = operation.reduceat(items, offsets[:-1][has_items])
@@ -143,8 +154,8 @@ def first_in_rows(chosen: Array, offsets: Array) -> Array:
             own = first_in_rows(chosen[items], own_offsets)
             result[rows] = np.where(own >= 0, items.start + own, -1)
         return result
-    positions = np.append(np.flatnonzero(chosen), len(chosen))
-    first = positions[np.searchsorted(positions, offsets[:-1])]
+    positions = np.concatenate([chosen.nonzero()[0], [len(chosen)]])
+    first = positions[positions.searchsorted(offsets[:-1])]
     return np.where(first < offsets[1:], first, -1)
 
 

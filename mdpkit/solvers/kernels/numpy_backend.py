@@ -18,6 +18,7 @@ from mdpkit.base.arrays import (
     Matrix,
     csr,
     first_in_rows,
+    lengths_of,
     offsets_of,
     ranges,
     reduce_rows,
@@ -115,7 +116,7 @@ class Kernels:
 
     def first_at_least(self, offsets: Array, q: Array, floor: Array) -> Array:
         """Each state's first row whose `q` reaches the state's floor, or -1."""
-        return first_in_rows(q >= np.repeat(floor, np.diff(offsets)), offsets)
+        return first_in_rows(q >= floor.repeat(lengths_of(offsets)), offsets)
 
     def select(self, matrix: Matrix, rows: Array) -> Matrix:
         """A copy of these rows of the matrix, where -1 gives an empty one."""
