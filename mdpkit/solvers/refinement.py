@@ -53,7 +53,6 @@ def refine_and_bound(
     if not may_correct or (best is not None and options.is_met(best, SHARE)):
         return best
     monitor.decide("refinement", "corrections by auto, since the last values fell short of a proof")
-    fits_in_decimals = operator.n_entries <= operator.tuning.most_precise_entries
     for done in range(_MOST_CORRECTIONS):
         step = refiner.correction(estimate, least_slack)
         if step is None:
@@ -61,8 +60,6 @@ def refine_and_bound(
         estimate = estimate.corrected(step)
         answer = refiner.with_margin(estimate, least_slack)
         least_slack *= 1e-6
-        if answer is None and best is None and fits_in_decimals:
-            break  # Some policy that is as good as the best takes too long for any margin.
         if answer is None:
             continue
         if options.is_met(answer, SHARE):

@@ -188,3 +188,23 @@ def test_visits_and_measures_by_pushing(always_compiled, discount):
         chain = Chain.of(mdpkit.Policy.uniform(mdp), operator)
         steps = Visits(chain, 1e-8).expectation(chain.paying(np.ones(mdp.n_pairs)))
     assert abs(steps.value - visits[~mdp.terminal].sum()) <= steps.error + 1e-13 < 1e-9
+
+
+@pytest.mark.parametrize("scale", [1, 2.0**-40])
+@pytest.mark.parametrize("leak", [2.0**-10, 2.0**-40])
+def test_the_bias_of_a_state_that_is_left_very_late(always_compiled, leak, scale):
+    """The last state earns just the gain until it leaves, so it has the bias of where it goes."""
+    matrix = [[0.5, 0.25, 0.25, 0], [0.25, 0.5, 0.25, 0], [0.25, 0.25, 0.5, 0]]
+    matrix.append([leak, 0, 0, 1 - leak])
+    rewards = scale * np.array([3, 0, 0, 1])
+    mdp = mdpkit.from_pairs(range(4), [0] * 4, np.array(matrix), rewards, average=True)
+    solution = mdpkit.solve(mdp, tuning=dataclasses.replace(always_compiled, always_factorised=0))
+    assert solution.bias / scale == pytest.approx([8 / 3, -4 / 3, -4 / 3, 8 / 3], rel=1e-6)
+
+
+def test_the_visits_over_a_long_horizon():
+    rows = np.array([[0.75, 0.25], [0.5, 0.5]])
+    mdp = mdpkit.from_pairs([0, 1], [0, 0], rows, [0, 0], horizon=1_000, initial=0)
+    # The chance of state 0 is 2/3 + (1/4)^t / 3.
+    first = 2_000 / 3 + 4 / 9
+    assert mdpkit.evaluate(mdp).visits == pytest.approx([first, 1_000 - first], rel=1e-12)

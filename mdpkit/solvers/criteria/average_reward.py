@@ -15,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
+from mdpkit.base.arrays import Array, max_abs
 from mdpkit.solvers.criteria.best_bias import OptimalGains, best_in_bias, tie_widths
 from mdpkit.solvers.criteria.common_bias import common_bias
 from mdpkit.solvers.criteria.problem import CriterionResult
@@ -55,9 +55,10 @@ def solve_average(
     unknown = np.full(operator.n_states, np.nan)
     if answer.failure:
         return CriterionResult(answer, next_values=unknown)
-    if aim != fine_aim:
-        h, aside = optimal.within.relative_values, monitor.aside()
-        finer = searched_gains(optimal.problem, search, options, aside, to_within(fine_aim), h)
+    h = optimal.within.relative_values
+    if aim != fine_aim and not hides_rewards(optimal.problem.operator, h):
+        goal = to_within(fine_aim, _unit(operator))
+        finer = searched_gains(optimal.problem, search, options, monitor.aside(), goal, h)
         optimal = replace(optimal, within=finer)
 
     for biased in _best_biases(operator, optimal, search, options, monitor.aside()):
@@ -71,6 +72,11 @@ def solve_average(
     return CriterionResult(answer, next_values=unknown)
 
 
+def _unit(operator: MatrixOperator) -> float:
+    """What counts as 1 for the bias, which is as small as the rewards if they are all tiny."""
+    return min(1.0, max_abs(operator.rewards)) or 1.0
+
+
 def _best_biases(
     operator: MatrixOperator,
     optimal: OptimalGains,
@@ -79,7 +85,7 @@ def _best_biases(
     monitor: Monitor,
 ) -> Iterator[BoundedValues]:
     """Step 3, by ever dearer means. The errors say how far apart two Q values must be to differ."""
-    rough = Options(options.fine_tolerance, is_rough=True)
+    rough = Options(options.fine_tolerance * _unit(operator), is_rough=True)
     if not hides_rewards(optimal.problem.operator, optimal.within.relative_values):
         has_one_component = len(optimal.within.low) == 1
         if has_one_component and (found := common_bias(operator, optimal, search, rough, monitor)):
@@ -128,7 +134,7 @@ def _optimal_gains(
         options,
         monitor.through(restriction),
         needed=to_within(max(aim, enough)),
-        wanted=to_within(aim),
+        wanted=to_within(aim, _unit(operator)),
         guess=None if guess is None else guess[problem.states],
     )
     gains = tightened_in_decimals(problem, gains, options.for_decimals.tolerance / 2, monitor)

@@ -127,7 +127,9 @@ def tie_widths(operator: Operator, bias: Array, gain_errors: Array) -> Array:
 
 def tied_rows(problem: EndComponentProblem, within: GainBounds, options: Options) -> Array:
     """Whether each row's advantage may be the best, at little risk to the gain."""
-    widths = np.minimum(_TIE_WIDTH * within.errors, options.allowed(within.middle) / 8)
+    residuals = problem.highest(np.abs(within.advantages[within.policy_rows]))
+    errors = np.maximum(within.errors, residuals)
+    widths = np.minimum(_TIE_WIDTH * errors, options.allowed(within.middle) / 8)
     is_best = within.advantages >= -(widths[problem.row_labels] + 2 * within.rounding_errors)
     is_best[within.policy_rows] = True
     return np.asarray(is_best)

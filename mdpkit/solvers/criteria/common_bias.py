@@ -5,15 +5,18 @@ That is the usual case, and it takes only one more gain: that of those rows with
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import EPSILON, Array, max_abs
+from mdpkit.base.arrays import EPSILON, Array, Matrix, max_abs, owners_of, sum_rows
 from mdpkit.model.graphs.graph import Graph
+from mdpkit.solvers.converge import converge
 from mdpkit.solvers.criteria.best_bias import OptimalGains, best_totals, tie_widths, tied_rows
 from mdpkit.solvers.end_components.gain import searched_gains
 from mdpkit.solvers.linear.long_run import span_of
 from mdpkit.solvers.linear.markov_chain import spread
+from mdpkit.solvers.methods.auto import Auto
 from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.components import EndComponentProblem
@@ -26,10 +29,21 @@ from mdpkit.solvers.transforms.zero_gain import ZeroGainComponents
 _MEAN_ACCURACY = 1e-10
 """How closely the mean of `h` is bounded, relative to its span."""
 _MEAN_ACCURACY_WITH_CHOICES = 1e-12
-_BIAS_ACCURACY = 1e-6
+_ROUGH = 0.2
+"""The tolerance for an expected time, of which only the size matters."""
+_BIAS_ACCURACY = 1e-7
 """The largest estimated error of the bias that is accepted, relative to its size."""
 _REPAIRS = 8
 """How often the policy of first tied rows is mended, before the second problem's is taken."""
+
+
+class _Within(NamedTuple):
+    """A policy's bias and its rows, in the terms of the end component."""
+
+    bias: Array
+    rows: Array
+    residual: float
+    """How far the bias is from solving its equation."""
 
 
 def common_bias(
@@ -48,8 +62,9 @@ def common_bias(
     if within is None:
         return None
     bias, policy_rows = np.zeros(operator.n_states), np.full(operator.n_states, -1)
-    bias[problem.states], policy_rows[problem.states] = within[0], problem.rows[within[1]]
-    errors = tie_widths(problem.operator, bias, optimal.answer.errors)
+    bias[problem.states], policy_rows[problem.states] = within.bias, problem.rows[within.rows]
+    step_errors = optimal.answer.errors + within.residual
+    errors = tie_widths(problem.operator, bias, step_errors)
     is_transient = policy_rows < 0
     if not is_transient.any():
         return BoundedValues(bias, errors, policy_rows)
@@ -59,8 +74,15 @@ def common_bias(
     excess = operator.with_rewards(operator.rewards - optimal.within.middle[0]).restricted(rows)
     excess = replace(excess, terminal_values=bias)
     no_loops = ZeroGainComponents.without_rewards(excess, excess.graph.no_components())
-    totals = best_totals(excess, no_loops, optimal.answer.errors, options, monitor)
+    totals = best_totals(excess, no_loops, step_errors, options, monitor)
     if totals.failure:
+        return None
+    # The error of the gain adds up on that way.
+    timed = excess.restricted(totals.policy_rows)
+    timed = timed.with_rewards(np.full(timed.n_rows, -1.0))
+    times = converge(timed, Auto(), Options(_ROUGH, is_rough=True), monitor)
+    doubt = optimal.within.errors[0] * max_abs(times.values - times.errors)
+    if not doubt <= _allowed_error(operator, totals.values):
         return None
     policy_rows[is_transient] = rows[totals.policy_rows[is_transient]]
     return replace(totals, policy_rows=policy_rows)
@@ -72,8 +94,7 @@ def _within_component(
     search: Method,
     options: Options,
     monitor: Monitor,
-) -> tuple[Array, Array] | None:
-    """The bias and the policy's rows, both in the terms of `problem`."""
+) -> _Within | None:
     h, rows = gain.relative_values, np.flatnonzero(tied_rows(problem, gain, options))
     tied = problem.operator.restricted(rows)
     if tied.graph.end_components().count > 1:
@@ -91,12 +112,24 @@ def _within_component(
     bias = h + _likeliest_gain(tied, second, h)
 
     # The residual of `h` adds up until the process has mixed, which the second problem measures.
-    size = max(1.0, max_abs(bias), max_abs(problem.operator.rewards))
     residual = span_of(gain.advantages[rows[own_rows]]) + EPSILON * max_abs(h)
     steps = span_of(second.relative_values) / span_of(h) if span_of(h) else 0.0
-    if second.failure or not second.errors[0] + steps * residual <= _BIAS_ACCURACY * size:
+    steps = max(steps, _longest_stay(tied.policy_operator(own_rows).matrix))
+    doubt = second.errors[0] + steps * residual
+    if second.failure or not doubt <= _allowed_error(problem.operator, bias):
         return None
-    return bias, rows[own_rows]
+    return _Within(bias, rows[own_rows], residual)
+
+
+def _allowed_error(operator: MatrixOperator, bias: Array) -> float:
+    return _BIAS_ACCURACY * max(max_abs(bias), max_abs(operator.rewards))
+
+
+def _longest_stay(chain: Matrix) -> float:
+    """The most steps that a chain expects to stay in one state, of those that it ever leaves."""
+    is_onward = chain.indices != owners_of(chain.indptr)
+    outflows = sum_rows(chain.data * is_onward, chain.indptr)
+    return 1 / float(outflows.min(where=outflows > 0, initial=1.0))
 
 
 def _first_rows_earning(tied: MatrixOperator, second: GainBounds) -> Array:

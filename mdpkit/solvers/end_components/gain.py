@@ -34,9 +34,9 @@ _POOR_BIAS = 1e-6
 """A bias whose rounding is above this share of the rewards belongs to a poor policy."""
 
 
-def to_within(tolerance: float) -> Goal:
-    """The goal that the bounds are this close, relative to the gain where that is above 1."""
-    return lambda low, high: bool((high - low <= tolerance * np.maximum(1, np.abs(low))).all())
+def to_within(tolerance: float, unit: float = 1.0) -> Goal:
+    """The goal that the bounds are this close, relative to the gain, or to a larger `unit`."""
+    return lambda low, high: bool((high - low <= tolerance * np.maximum(unit, np.abs(low))).all())
 
 
 def hides_rewards(operator: Operator, relative_values: Array) -> bool:

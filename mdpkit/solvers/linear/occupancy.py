@@ -1,5 +1,8 @@
 """Where a policy spends its time."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
 
 from mdpkit.base.arrays import Array
@@ -84,14 +87,39 @@ def _only_rows(chain: Operator) -> Array:
 def _visits_until(horizon: int, policy: Policy) -> Array:
     mdp = policy.mdp
     visits, now = np.zeros(mdp.n_states), mdp.start
-    for time in range(horizon):
-        visits += now
+    for time, next_change in pairwise([*_times_of_change(horizon, policy), horizon]):
         if not time or mdp.depends_on_time:
             whole = operator_of(mdp.at_time(time))
-        if not time or mdp.depends_on_time or policy.n_times > 1:
-            step = _step(whole, policy.at_time(time))
-        now = step.apply_transpose(now)
+        added, now = _repeated(_step(whole, policy.at_time(time)), now, next_change - time)
+        visits += added
     return visits + np.where(mdp.terminal, now, 0.0)
+
+
+def _times_of_change(horizon: int, policy: Policy) -> Iterable[int]:
+    """Time 0, and each time whose step may differ from the one before."""
+    if policy.mdp.depends_on_time or (policy.ranks is None and policy.n_times > 1):
+        return range(horizon)
+    if policy.ranks is None:
+        return [0]
+    ranks = policy.ranks[:horizon]
+    return [0, *(1 + np.flatnonzero((ranks[1:] != ranks[:-1]).any(axis=1))).tolist()]
+
+
+def _repeated(step: PolicyOperator, now: Array, count: int) -> tuple[Array, Array]:
+    """The visits during so many equal steps, and where the process is after them."""
+    visits, n_states = np.zeros(len(now)), len(now)
+    if n_states > step.operator.tuning.always_factorised or count <= n_states:
+        for _ in range(count):
+            visits += now
+            now = step.apply_transpose(now)
+        return visits, now
+    # By repeated squaring: `ahead` takes 1, 2, 4 and so on steps, with the visits `during` them.
+    ahead, during = step.operator.discount * step.matrix.toarray(), np.eye(n_states)
+    while count:
+        if count % 2:
+            visits, now = visits + now @ during, now @ ahead
+        ahead, during, count = ahead @ ahead, during + during @ ahead, count // 2
+    return visits, now
 
 
 def _step(whole: FactoredOperator, policy: Policy) -> PolicyOperator:

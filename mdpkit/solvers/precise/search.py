@@ -6,6 +6,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.solvers.linear.lu import factorisation_sweeps
 from mdpkit.solvers.operators.sparse import MatrixOperator
 from mdpkit.solvers.precise.elimination import OutOfReach, PreciseFactors
 from mdpkit.solvers.precise.operator import (
@@ -89,6 +90,12 @@ class PreciseSearch:
             return factors.solve(rewards - gains).astype(float)
 
     def _factorised(self, operator: PreciseOperator, policy_rows: Array) -> PreciseFactors:
+        if not self._work:
+            # An elimination that fills in densely would take all the memory before it is given up.
+            policy = self.floats.policy_operator(policy_rows)
+            work = factorisation_sweeps(policy) * policy.n_entries
+            if work > self.floats.tuning.most_precise_work:
+                raise OutOfReach
         self._spend(_WORK_PER_ENTRY * self.floats.n_entries)
         return PreciseFactors(operator, policy_rows, self._spend)
 
