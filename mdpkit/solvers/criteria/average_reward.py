@@ -80,7 +80,7 @@ def _unit(operator: MatrixOperator) -> float:
 def _best_biases(
     operator: MatrixOperator,
     optimal: OptimalGains,
-    search: Method,
+    search: Auto,
     options: Options,
     monitor: Monitor,
 ) -> Iterator[BoundedValues]:

@@ -17,7 +17,6 @@ from mdpkit.solvers.end_components.gain import searched_gains
 from mdpkit.solvers.linear.long_run import span_of
 from mdpkit.solvers.linear.markov_chain import spread
 from mdpkit.solvers.methods.auto import Auto
-from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.components import EndComponentProblem
 from mdpkit.solvers.operators.sparse import MatrixOperator
@@ -33,6 +32,8 @@ _ROUGH = 0.2
 """The tolerance for an expected time, of which only the size matters."""
 _BIAS_ACCURACY = 1e-7
 """The largest estimated error of the bias that is accepted, relative to its size."""
+_MOST_STATES = 0.5
+"""If more of the states than this recur, it does not pay to leave the others out."""
 _REPAIRS = 8
 """How often the policy of first tied rows is mended, before the second problem's is taken."""
 
@@ -49,7 +50,7 @@ class _Within(NamedTuple):
 def common_bias(
     operator: MatrixOperator,
     optimal: OptimalGains,
-    search: Method,
+    search: Auto,
     options: Options,
     monitor: Monitor,
 ) -> BoundedValues | None:
@@ -78,10 +79,7 @@ def common_bias(
     if totals.failure:
         return None
     # The error of the gain adds up on that way.
-    timed = excess.restricted(totals.policy_rows)
-    timed = timed.with_rewards(np.full(timed.n_rows, -1.0))
-    times = converge(timed, Auto(), Options(_ROUGH, is_rough=True), monitor)
-    doubt = optimal.within.errors[0] * max_abs(times.values - times.errors)
+    doubt = optimal.within.errors[0] * _longest_time(excess, totals.policy_rows, monitor)
     if not doubt <= _allowed_error(operator, totals.values):
         return None
     policy_rows[is_transient] = rows[totals.policy_rows[is_transient]]
@@ -91,34 +89,59 @@ def common_bias(
 def _within_component(
     problem: EndComponentProblem,
     gain: GainBounds,
-    search: Method,
+    search: Auto,
     options: Options,
     monitor: Monitor,
 ) -> _Within | None:
     h, rows = gain.relative_values, np.flatnonzero(tied_rows(problem, gain, options))
     tied = problem.operator.restricted(rows)
-    if tied.graph.end_components().count > 1:
+    components = tied.graph.end_components()
+    if components.count > 1:
         return None
     tied = tied.with_rewards(np.repeat(-h, tied.row_counts))
-    width = span_of(h) * (_MEAN_ACCURACY_WITH_CHOICES if tied.has_choices else _MEAN_ACCURACY)
-    second = searched_gains(
-        replace(problem, operator=tied, rows=problem.rows[rows]),
-        search,
-        options,
-        monitor,
-        goal=lambda low, high: bool((high - low <= width).all()),
-    )
-    own_rows = _first_rows_earning(tied, second)
-    bias = h + _likeliest_gain(tied, second, h)
+    # Only the states that recur matter, but a factorisation of them all may be at hand.
+    is_factorised = search.learnt is not None and search.learnt.chains.chain is not None
+    if is_factorised or components.members.mean() > _MOST_STATES:
+        everything = np.arange(tied.n_states), np.arange(tied.n_rows)
+        inner = EndComponentProblem(tied, problem.offsets, *everything)
+    else:
+        inner, search = EndComponentProblem.of(tied, components), Auto()
+    second = _second_gain(inner, search, options, monitor)
+    own_rows = tied.offsets[:-1].copy()
+    own_rows[inner.states] = inner.rows[_first_rows_earning(inner.operator, second)]
+    bias = h + _likeliest_gain(inner.operator, second, h[inner.states])
 
     # The residual of `h` adds up until the process has mixed, which the second problem measures.
     residual = span_of(gain.advantages[rows[own_rows]]) + EPSILON * max_abs(h)
-    steps = span_of(second.relative_values) / span_of(h) if span_of(h) else 0.0
+    inner_span = span_of(inner.operator.rewards)
+    steps = span_of(second.relative_values) / inner_span if inner_span else 0.0
     steps = max(steps, _longest_stay(tied.policy_operator(own_rows).matrix))
+    if len(inner.states) < tied.n_states:
+        steps += _longest_time(tied, np.delete(own_rows, inner.states), monitor)
     doubt = second.errors[0] + steps * residual
     if second.failure or not doubt <= _allowed_error(problem.operator, bias):
         return None
     return _Within(bias, rows[own_rows], residual)
+
+
+def _second_gain(
+    problem: EndComponentProblem, search: Auto, options: Options, monitor: Monitor
+) -> GainBounds:
+    """The best long-run mean of `-h`, which the problem has as its rewards."""
+    operator = problem.operator
+    accuracy = _MEAN_ACCURACY_WITH_CHOICES if operator.has_choices else _MEAN_ACCURACY
+    width = accuracy * span_of(operator.rewards)
+    return searched_gains(
+        problem, search, options, monitor, goal=lambda low, high: bool((high - low <= width).all())
+    )
+
+
+def _longest_time(operator: MatrixOperator, rows: Array, monitor: Monitor) -> float:
+    """A rough bound on the steps that these rows expect to take, until a state that has none."""
+    timed = operator.restricted(rows)
+    timed = timed.with_rewards(np.full(timed.n_rows, -1.0))
+    times = converge(timed, Auto(), Options(_ROUGH, is_rough=True), monitor)
+    return max_abs(times.values - times.errors)
 
 
 def _allowed_error(operator: MatrixOperator, bias: Array) -> float:

@@ -96,7 +96,8 @@ class AveragePhases:
         problem, operator = self.problem, self.problem.operator
         self.learnt.order = self.learnt.order or order_within(problem, start)
         rounds = RelativeRounds(problem, self.learnt.order)
-        rate, last_rows, policy_cost = RateOfConvergence(), None, None
+        rate, policy_cost = RateOfConvergence(), None
+        last_rows, changed_at = operator.offsets[:-1], 0
         for values, spent in rounds.run(start, is_close=self.options.is_start_close):
             backup = operator.backup(values)
             if not backup.size < math.inf:
@@ -107,14 +108,15 @@ class AveragePhases:
             if span <= noise:
                 return None
             rate.mark(spent, span)
+            if not np.array_equal(last_rows, backup.greedy_rows):
+                last_rows, changed_at = backup.greedy_rows, spent
             if spent > operator.tuning.gauss_seidel_trial:
                 policy_cost = policy_cost or self._cost_of_a_policy(backup)
                 # If the policy has settled, it is the only one that need be factorised.
-                is_settled = last_rows is not None and np.array_equal(last_rows, backup.greedy_rows)
+                is_settled = spent - changed_at >= operator.tuning.sweeps_between_checks
                 budget = policy_cost * (1 if is_settled else self._n_policies)
                 if min(spent, rate.sweeps_needed(span / noise)) > budget or spent > 10 * budget:
                     return values
-            last_rows = backup.greedy_rows
         return start
 
     @property
