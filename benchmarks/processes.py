@@ -32,7 +32,7 @@ ONLY_IMPORTS = [sys.executable, "-c", "import numpy, scipy.sparse, pydantic, typ
 MEASURED = """
 import itertools, json, sys, mdpkit
 from benchmarks.measure import peak_megabytes, race, timed
-from mdpkit.solvers.operators.sparse import solving as operator_for
+from mdpkit.solvers.operators.sparse import as_matrix, solving as operator_for
 from mdpkit.solvers.methods.gauss_seidel_rounds import GaussSeidelRounds
 from mdpkit.solvers.methods.sweep_order import sweep_order
 
@@ -41,9 +41,10 @@ mdpkit.load("tmaze")
 mdpkit.load("forest")
 compiling, mdp = timed(lambda: mdpkit.load(sys.argv[1], **json.loads(sys.argv[2])))
 solving = timed(lambda: mdpkit.solve(mdp))[0]
-matrix = mdp.transitions
 peak = peak_megabytes()
+matrix = mdp.transitions
 with operator_for(mdp) as operator:
+    operator = as_matrix(operator)
     backup = race(lambda: operator.backup(operator.terminal_values))[0]
     method = GaussSeidelRounds(operator, sweep_order(operator), over_relaxation=0.5)
     method.sweeper.guess()
