@@ -11,8 +11,8 @@ import numpy as np
 
 from mdpkit.base.arrays import EPSILON, Array, Matrix, max_abs, owners_of, sum_rows
 from mdpkit.model.graphs.graph import Graph
-from mdpkit.solvers.converge import converge
 from mdpkit.solvers.criteria.best_bias import OptimalGains, best_totals, tie_widths, tied_rows
+from mdpkit.solvers.criteria.expected_steps import expected_steps
 from mdpkit.solvers.end_components.gain import searched_gains
 from mdpkit.solvers.linear.long_run import span_of
 from mdpkit.solvers.linear.markov_chain import spread
@@ -28,8 +28,6 @@ from mdpkit.solvers.transforms.zero_gain import ZeroGainComponents
 _MEAN_ACCURACY = 1e-10
 """How closely the mean of `h` is bounded, relative to its span."""
 _MEAN_ACCURACY_WITH_CHOICES = 1e-12
-_ROUGH = 0.2
-"""The tolerance for an expected time, of which only the size matters."""
 _BIAS_ACCURACY = 1e-7
 """The largest estimated error of the bias that is accepted, relative to its size."""
 _MOST_STATES = 0.5
@@ -138,10 +136,8 @@ def _second_gain(
 
 def _longest_time(operator: MatrixOperator, rows: Array, monitor: Monitor) -> float:
     """A rough bound on the steps that these rows expect to take, until a state that has none."""
-    timed = operator.restricted(rows)
-    timed = timed.with_rewards(np.full(timed.n_rows, -1.0))
-    times = converge(timed, Auto(), Options(_ROUGH, is_rough=True), monitor)
-    return max_abs(times.values - times.errors)
+    steps = expected_steps(operator, rows, monitor)
+    return max_abs(steps.values + steps.errors)
 
 
 def _allowed_error(operator: MatrixOperator, bias: Array) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
 from mdpkit.model.graphs.graph import Graph
-from mdpkit.solvers.converge import converge
+from mdpkit.solvers.criteria.expected_steps import expected_steps
 from mdpkit.solvers.criteria.measures.chain import Chain
 from mdpkit.solvers.criteria.measures.flow import Flow, inner
 from mdpkit.solvers.criteria.measures.one_by_one import UNDEFINED, Expectation, on_the_clock
@@ -21,15 +21,12 @@ from mdpkit.solvers.linear.allowance import is_product_small
 from mdpkit.solvers.linear.bicgstab import bicgstab_run
 from mdpkit.solvers.linear.policy_system import PolicySystem
 from mdpkit.solvers.linear.pushing import pushed_visits
-from mdpkit.solvers.methods.auto import Auto
 from mdpkit.solvers.operators.base import Operator, PolicyOperator
-from mdpkit.solvers.options import Options
 from mdpkit.solvers.rounding import error_of, inflated
 
 _FIRST_STEPS = 100
 """How long BiCGSTAB is tried, twice, before the cost of a factorisation is even estimated."""
 _FIRST_REDUCTION = 1e-7
-_ROUGH = 0.2
 _SPARE = 1e-3
 """The residual aims this far below the tolerance, since the largest amount exceeds the mean."""
 
@@ -91,9 +88,7 @@ class Visits:
 
     def _rough_times(self) -> Array:
         """About how many steps each state expects to take, by sweeps."""
-        chain = self._operator.restricted(self._rows)
-        timed = chain.with_rewards(np.full(chain.n_rows, -1.0))
-        return -converge(timed, Auto(), Options(_ROUGH, is_rough=True), on_the_clock()).values
+        return expected_steps(self._operator, self._rows, on_the_clock()).values
 
     @cached_property
     def _system(self) -> PolicySystem:
