@@ -19,6 +19,7 @@ from mdpkit.plots.style import (
 )
 from mdpkit.report.digits import short_texts
 from mdpkit.report.measures import is_numeric, quantiles
+from mdpkit.report.slices import varying_variables
 from mdpkit.solvers.criteria.measures.distributions import Distribution
 from mdpkit.solvers.solution import Solution
 
@@ -37,7 +38,7 @@ def plot_distributions(
         solution: A result of `solve` or `evaluate`.
         axes: The matplotlib axes to draw on, one for each variable. By default they are on a new
             figure, which pyplot does not know of.
-        x: The variable or array to show. By default each of the first four variables has a panel.
+        x: The variable or array to show. By default the first four that vary have a panel each.
 
     Returns:
         The axes that were drawn on.
@@ -50,6 +51,8 @@ def plot_distributions(
     names = [name for name in known if x is None or x in (name, name.partition("[")[0])]
     if not names:
         raise input_error(f"there is no variable {quote(x)}", remedy=suggest(str(x), known))
+    varying = varying_variables(mdp)
+    names = [name for name in names if name in varying] or names
     if axes is None:
         axes = panels(min(len(names), _MOST_PANELS), mdp.name, (5.6, 4.0))
     draw = _draw_shares if mdp.horizon is None else _draw_trace

@@ -19,7 +19,7 @@ from mdpkit.base.text import listing, shorten
 from mdpkit.model.mdp import MDP
 from mdpkit.plots.edge_labels import Outcome, labels_of, merge_parallel, per_time_text
 from mdpkit.report.digits import to_digits, with_short_numbers
-from mdpkit.report.slices import slice_of
+from mdpkit.report.slices import slice_of, varying_variables
 
 # The colours of actions: taken by the policy, not taken, and drawn without a policy.
 CHOSEN = "#c44601"
@@ -86,7 +86,7 @@ def natural_rows(mdp: MDP, graph: Any) -> list[list[Any]]:
     if len(graph) < mdp.n_states:
         return []
     names = list(graph)
-    if len(mdp.states.variables) == 2:
+    if len(varying_variables(mdp)) == 2:
         grid = slice_of(mdp)
         if grid.arrows:
             from_top = grid.cells if grid.runs_down else grid.cells[::-1]

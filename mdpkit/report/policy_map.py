@@ -12,7 +12,7 @@ from mdpkit.base.text import listing, printable
 from mdpkit.report.choices import aspects_of, used_in, whole_names
 from mdpkit.report.grid import RightAligned, write_grid
 from mdpkit.report.moves import ARROWS
-from mdpkit.report.slices import Slice, slice_of, time_shown
+from mdpkit.report.slices import Slice, slice_of, time_shown, varying_variables
 from mdpkit.solvers.solution import Solution
 
 _MOST_STATES = 2_000_000
@@ -30,7 +30,7 @@ def write_map(solution: Solution, out: TextIO) -> None:
     A large grid is thinned to every so many rows and columns.
     """
     mdp = solution.mdp
-    if len(mdp.states.variables) != 2 or len(mdp.actions) < 2 or mdp.n_states > _MOST_STATES:
+    if len(mdp.actions) < 2 or mdp.n_states > _MOST_STATES or len(varying_variables(mdp)) != 2:
         return
     try:
         grid = slice_of(mdp)

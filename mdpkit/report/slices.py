@@ -20,7 +20,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.model.states import VariableStates, state_label
 from mdpkit.report.digits import short_texts
 from mdpkit.report.held import held_values, variables_named
-from mdpkit.report.moves import Move, grid_moves
+from mdpkit.report.moves import Move, grid_moves, named_direction
 from mdpkit.solvers.solution import Solution
 
 _MOST_CELLS = 25_000_000
@@ -89,11 +89,13 @@ class Slice:
     def runs_down(self) -> bool:
         """Whether y grows down the page, as rows do.
 
-        An action called "up" or "north" must point up. Without one, the name of y decides.
+        An action called "up" or "south" must point that way. Without one, the name of y decides.
         """
         for action, (_, dy) in self._moves.items():
-            if _UPWARD.search(str(self.mdp.actions[action])):
-                return dy < 0
+            name = str(self.mdp.actions[action])
+            upward = 1 if _UPWARD.search(name) else named_direction(name)[1]
+            if dy and upward:
+                return dy != upward
         return self.y is not None and self.y.name.lower() in ("row", "r", "line")
 
     @cached_property
@@ -138,7 +140,7 @@ def slice_of(
 
     Each names a variable, an array or one of its items. `fix` holds others at given values. Those
     that are neither drawn nor fixed keep their values in the likeliest initial state. With
-    `one_row`, no `y` is chosen.
+    `one_row`, no `y` is chosen. Nor is a variable that has only one value among the states.
     """
     states = mdp.states
     if not isinstance(states, VariableStates):
@@ -149,7 +151,11 @@ def slice_of(
     for name in named:
         if named.count(name) > 1:
             raise input_error(f"{name} is given twice among x, y and fix")
-    free = _free_groups(states, named)
+    value_indices = states.space.decode(states.keys)
+    varying = _varying(value_indices, _states_with(fixed, states, value_indices))
+    free = _free_groups(states, [name for name in varying if name not in named])
+    if not (free or across or up):  # A single state still needs a place.
+        free = [[name] for name in states.variables if name not in named][:1]
     if one_row:
         across = across or _choose_axes([], [], free[:1], may_split=False)[0]
     else:
@@ -159,8 +165,15 @@ def slice_of(
     placed = {*across, *up, *fixed}
     fixed |= {name: value for name, value in spread(start).items() if name not in placed}
 
-    value_indices = states.space.decode(states.keys)
     in_slice = _states_with(fixed, states, value_indices)
+    # Holding the others may have left one of the two with a single value.
+    for group in (up, across) if up else ():
+        if not {*group} & {*named, *_varying(value_indices, in_slice)}:
+            example = states[int(in_slice.argmax())]
+            assert isinstance(example, dict)
+            fixed |= {name: spread(example)[name] for name in group}
+            across, up = (across if group is up else up), []
+            break
 
     def axis_and_positions(group: Group) -> tuple[Axis, Array]:
         return _axis_of({name: value_indices[name][in_slice] for name in group}, states)
@@ -187,17 +200,30 @@ def _group_named(name: str | None, fixed: Mapping[str, Scalar], states: Variable
     return [variable for variable in variables if variable not in fixed] or variables
 
 
-def _free_groups(states: VariableStates, named: Sequence[str]) -> list[Group]:
-    """Return what could go on an axis, in order. A variable with only one value comes last."""
+def varying_variables(mdp: MDP) -> list[str]:
+    """Return the variables that have several values among the states, and so deserve an axis."""
+    states = mdp.states
+    if not isinstance(states, VariableStates):
+        return []
+    return _varying(states.space.decode(states.keys), np.ones(len(states), bool))
+
+
+def _varying(value_indices: Mapping[str, Array], mask: Array) -> list[str]:
+    """Return the variables that have several values among the states in a mask."""
+    return [name for name, indices in value_indices.items() if np.ptp(indices[mask])]
+
+
+def _free_groups(states: VariableStates, free: Sequence[str]) -> list[Group]:
+    """Return what could go on an axis, in order, given the variables that are free."""
     domains = states.space.domains
     groups = []
     for name, size in states.space.shapes.items():
-        items = [item for item in item_names(name, size) if item not in named]
+        items = [item for item in item_names(name, size) if item in free]
         if len(items) >= _FEWEST_FLAGS and domains[items[0]].size == 2:
             groups.append(items)
         else:
             groups += [[item] for item in items]
-    return sorted(groups, key=lambda group: domains[group[0]].size == 1)
+    return groups
 
 
 def _choose_axes(
