@@ -9,7 +9,8 @@
 `load`, `from_spec`, `from_function`, `from_arrays`, `from_pairs` and `from_gymnasium` make an
 `MDP`. `solve` finds its best policy, and `evaluate` the values of a given one. `compare` sets
 several side by side. `simulate` and `learn` work from samples, `sweep` varies parameters, and
-`plot` draws results. `mdpkit.api` lists every public name.
+`plot` draws results. `load_policy` opens what `solution.save` wrote, without the model.
+`mdpkit.api` lists every public name.
 """
 
 from importlib import import_module
@@ -20,8 +21,19 @@ from mdpkit.base.version import __version__ as __version__
 if TYPE_CHECKING:
     from mdpkit.api import *  # noqa: F403
 
+_WITHOUT_SOLVERS = {
+    "LimitError": "mdpkit.base.errors",
+    "Limits": "mdpkit.base.limits",
+    "SavedPolicy": "mdpkit.saved.policy",
+    "SpecError": "mdpkit.base.errors",
+    "load_policy": "mdpkit.saved.reading",
+}
+"""The module of each name that a program needs to follow a policy. These do not import the rest."""
+
 
 def __getattr__(name: str) -> object:
+    if name in _WITHOUT_SOLVERS:
+        return getattr(import_module(_WITHOUT_SOLVERS[name]), name)
     # The library loads on first use, so that the command can catch Ctrl-C during its imports.
     if not name.startswith("_") or name == "__all__":
         api = import_module("mdpkit.api")

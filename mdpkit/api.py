@@ -26,6 +26,8 @@ from mdpkit.readers.load import from_spec, load
 from mdpkit.readers.spec.schema import Spec
 from mdpkit.readers.transition_logs import Estimate, estimate
 from mdpkit.report.comparison import Comparison, compare
+from mdpkit.saved.policy import SavedPolicy
+from mdpkit.saved.reading import load_policy
 from mdpkit.simulation.result import Simulation
 from mdpkit.simulation.simulate import simulate
 from mdpkit.simulation.to_gymnasium import to_gymnasium
@@ -62,6 +64,7 @@ __all__ = [
     "PolicyIteration",
     "Progress",
     "Proposal",
+    "SavedPolicy",
     "Simulation",
     "Solution",
     "Spec",
@@ -79,6 +82,7 @@ __all__ = [
     "frontier",
     "learn",
     "load",
+    "load_policy",
     "plot",
     "plot_convergence",
     "plot_distributions",

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import mdpkit
+from mdpkit.solvers.warm_start import guess_from
 
 P = np.array([[[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1.0, 0, 0]] * 3])
 R = np.array([[0.0, 0], [0, 1], [4, 2]])
@@ -163,3 +164,39 @@ def test_unknown_states_and_times_are_explained():
     ]:
         with pytest.raises(mdpkit.SpecError, match=words):
             solution.action(state, time)
+
+
+def queue(room, **criterion):
+    """Serving fast costs more, and the queue is nearly always short."""
+    serve = {
+        "choose": {"speed": [0.5, 0.8]},
+        "draw": {"comes": "bernoulli(0.4)", "goes": "bernoulli(speed)"},
+        "next": {"jobs": f"clip(jobs + comes - goes, 0, {room})"},
+        "cost": "jobs + 4 * speed",
+    }
+    variables = {"jobs": {"min": 0, "max": room}}
+    return mdpkit.from_spec({"variables": variables, "actions": {"serve": serve}, **criterion})
+
+
+@pytest.mark.parametrize("criterion", [{"discount": 0.95}, {"average": True}])
+def test_a_solve_starts_from_a_solution(criterion):
+    mdp = queue(30, **criterion)
+    cold = mdpkit.solve(mdp, "value-iteration")
+    exact = mdpkit.solve(queue(30, **criterion))
+    assert mdpkit.solve(mdp, "value-iteration", start=exact).iterations <= 1
+    for room in (29, 31):
+        warm = mdpkit.solve(mdp, "value-iteration", start=mdpkit.solve(queue(room, **criterion)))
+        assert warm.iterations < cold.iterations
+        assert (warm.values, warm.policy) == (pytest.approx(cold.values), cold.policy)
+
+
+def test_a_new_state_is_guessed_from_those_near_it():
+    small = mdpkit.solve(queue(2, discount=0.9))
+    assert list(guess_from(small, queue(4, discount=0.9))) == list(-small.values[[0, 1, 2, 2, 2]])
+
+    def named(states):
+        return mdpkit.from_arrays([np.eye(3)], [1, 2, 6], discount=0, states=list(states))
+
+    assert list(guess_from(mdpkit.solve(named("abc")), named("cxa"))) == [6, 3.5, 1]
+    with pytest.raises(mdpkit.SpecError, match="none of these states"):
+        mdpkit.solve(named("xyz"), start=small)

@@ -54,3 +54,24 @@ def test_a_learned_result_is_a_policy(run):
         for text in (done.stdout, learned.read_text())
     ]
     assert actions[0] == actions[1]
+
+
+@pytest.mark.parametrize("suffix", [".result.json", ".result.csv"])
+@pytest.mark.parametrize("name", VALUES)
+def test_a_result_loads_without_its_model(name, suffix):
+    policy = mdpkit.load_policy(FOLDER / name / f"{name}{suffix}")
+    for record in json.loads((FOLDER / name / f"{name}.result.json").read_text())["states"]:
+        schedule = record.get("schedule", [record["action"]])
+        assert [policy.action(record["state"], time) for time in range(len(schedule))] == schedule
+
+
+@pytest.mark.parametrize("suffix", [".result.json", ".result.csv"])
+def test_choices_that_a_result_does_not_name_are_not_made_up(suffix):
+    assert mdpkit.load_policy(FOLDER / "die" / f"die{suffix}").choices({"x": 0}) == {}
+    with pytest.raises(mdpkit.SpecError, match=r"choices of 'order\(1\)'"):
+        mdpkit.load_policy(FOLDER / "shop" / f"shop{suffix}").choices({"stock": 0})
+
+
+def test_a_model_is_not_a_policy():
+    with pytest.raises(mdpkit.SpecError, match="holds a model, and not a policy"):
+        mdpkit.load_policy(FOLDER / "shop" / "shop.npz")

@@ -7,14 +7,20 @@ are [5, 7, 9] and whose offsets are [0, 2, 2, 3].
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy.sparse import csr_array
 
 Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = csr_array
+
+# A saved policy is used where there is no scipy, so only `csr` imports that.
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    Matrix: TypeAlias = csr_array
+else:
+    Matrix = Any
 
 EPSILON = float(np.finfo(np.float64).eps)
 """The gap between 1 and the next larger 64-bit float."""
@@ -245,6 +251,8 @@ def csr(data: Array, columns: Array, offsets: Array, width: int) -> Matrix:
            [0, 0],
            [0, 9]])
     """
+    from scipy.sparse import csr_array
+
     dtype = index_type(max(width, len(data), len(offsets)))
     columns = columns.astype(dtype, copy=False)
     offsets = offsets.astype(dtype, copy=False)

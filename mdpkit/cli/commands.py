@@ -10,7 +10,6 @@ from typing import Annotated, Any, cast
 import numpy as np
 import typer
 
-from mdpkit.base.arrays import Array
 from mdpkit.base.batches import Batch
 from mdpkit.base.clock import seconds_left
 from mdpkit.base.errors import SpecError, input_error
@@ -61,6 +60,7 @@ def solve(
     output: Output,
 ) -> None:
     """Find the optimal values and policy."""
+    output = output.checked(plot, has_policy=True)
 
     def work(activity: Activity) -> tuple[Report, str | None]:
         mdp = load_for(model, extra, solver.threads)
@@ -68,7 +68,8 @@ def solve(
             from mdpkit.cli.answering import refuse_options
 
             flags = {"--q": result.q, "--history": solver.history, "--plot": plot}
-            refuse_options(flags | {"--distributions": extra.distributions})
+            flags |= {"--distributions": extra.distributions}
+            refuse_options(flags | {"an .npz file": output.format == Format.NPZ})
         watching = activity.watch("solving")
         show, bounds = watching.get("progress"), []
 
@@ -89,7 +90,7 @@ def solve(
             style.save(curves.plot_bounds(bounds, solution, style.panels(1, mdp.name)[0]), plot)
         return Report(solution, result.q), failure
 
-    _report(work, result, extra, solver, output.checked(plot))
+    _report(work, result, extra, solver, output)
 
 
 @with_groups
@@ -115,11 +116,12 @@ def evaluate(
         raise input_error(
             "--per and --cost compare policies", remedy="Give --policy at least twice."
         )
+    output = output.checked(has_policy=True)
 
     def work(activity: Activity) -> tuple[Report, str | None]:
         mdp = load_for(model, extra, solver.threads)
 
-        def optimise(start: Array | None = None) -> Solution:
+        def optimise(start: Solution | None = None) -> Solution:
             settings = replace(solver, max_iterations=None, history=False).keywords()
             return library.solve(mdp, start=start, **activity.watch("solving"), **settings)
 
@@ -133,15 +135,15 @@ def evaluate(
         followed = optimum or model.policy(mdp, policy)
         solution, failure = attempt(follow)
         has_choices = (np.diff(mdp.state_offsets) > 1).any()
-        if optimum is None and not failure and has_choices:
+        if optimum is None and not failure and has_choices and output.format != Format.NPZ:
             try:
-                optimum = optimise(solution.values)  # A good policy leaves little to do.
+                optimum = optimise(solution)  # A good policy leaves little to do.
             except (ConvergenceError, SpecError) as error:
                 say(f"There is no comparison with the optimum: {str(error).splitlines()[0]}")
         report = Report(solution, result.q, None if optimum_failure else optimum)
         return report, optimum_failure or failure
 
-    _report(work, result, extra, solver, output.checked())
+    _report(work, result, extra, solver, output)
 
 
 def _report(
@@ -156,11 +158,16 @@ def _report(
         name = "Parquet" if output.format == Format.PARQUET else str(output.format).upper()
         message = f"{name} has a row for each state, and no room for --long-run or --distributions"
         raise input_error(message, remedy="Use JSON or the table.")
+    is_compact = output.format == Format.NPZ
+    if is_compact and (extra.long_run or extra.distributions or result.q or solver.history):
+        message = "an .npz file has only the policy"
+        remedy = "Use JSON for --q, --history, --long-run and --distributions."
+        raise input_error(message, remedy=remedy)
     log_choices(result)
 
     def work_and_measure(activity: Activity) -> tuple[Report, str | None]:
         report, failure = work(activity)
-        if isinstance(report.solution.mdp.criterion, Properties):
+        if is_compact or isinstance(report.solution.mdp.criterion, Properties):
             return report, failure
         report = replace(
             report,
@@ -186,7 +193,9 @@ def _report(
         report_answers(report.solution, failure, output, result.rows)
         return
     with concluding(output, failure) as target:
-        if output.has_rows:
+        if is_compact:
+            target.write_policy(report.solution.policy)
+        elif output.has_rows:
             target.write_rows(state_rows(report))
         elif output.format == Format.JSON:
             target.write(partial(write_json, report))

@@ -5,7 +5,6 @@ of a dataclass, which a command under `with_groups` takes as one parameter.
 """
 
 import inspect
-import os.path
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import cached_property, wraps
@@ -21,12 +20,14 @@ from mdpkit.base.text import quote
 from mdpkit.base.tuning import Tuning
 from mdpkit.cli.streams import say
 from mdpkit.model.mdp import MDP
-from mdpkit.readers.load import SHEET_SUFFIXES, ModelSource, model_source
+from mdpkit.readers.load import ModelSource, model_source
 from mdpkit.readers.overrides import Overrides
 from mdpkit.readers.settings import CommandLineText
+from mdpkit.saved.fitting import read_policy
 from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.methods.registry import METHODS
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
+from mdpkit.solvers.policy_forms import is_file
 
 
 def option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -181,13 +182,8 @@ class ModelOptions:
 
     def policy(self, mdp: MDP, name: str | None) -> Any:
         """Turn the text of `--policy` into what `evaluate` takes: a name, or a file's policy."""
-        if name is None or name in ("optimal", "uniform", *mdp.policies):
-            return name
-        exists = os.path.exists(name)  # noqa: PTH110 (never raises, unlike pathlib)
-        if not exists and Path(name).suffix.lower() not in (".json", ".parquet", *SHEET_SUFFIXES):
+        if name is None or not is_file(mdp, name):
             return name  # It may be a misspelt name, for which `evaluate` suggests the right one.
-        from mdpkit.report.policy_file import read_policy
-
         # If the model has a sheet, `--encoding` is meant for that. The policy is then likely to be
         # one that mdpkit wrote, which is UTF-8.
         encoding = None if self.source.has_sheet else self.encoding

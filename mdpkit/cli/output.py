@@ -19,6 +19,7 @@ from mdpkit.base.text import printable
 from mdpkit.cli.options import option
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
+from mdpkit.model.policy import Policy
 
 
 class Format(StrEnum):
@@ -29,6 +30,7 @@ class Format(StrEnum):
     CSV = "csv"
     TSV = "tsv"
     PARQUET = "parquet"
+    NPZ = "npz"
 
 
 _BY_SUFFIX = {
@@ -36,6 +38,7 @@ _BY_SUFFIX = {
     ".csv": Format.CSV,
     ".tsv": Format.TSV,
     ".parquet": Format.PARQUET,
+    ".npz": Format.NPZ,
     ".txt": Format.TABLE,
 }
 _SUFFIXES = ".json, .csv, .tsv, .parquet or .txt"
@@ -65,17 +68,18 @@ class Output:
         Path | None,
         option(
             "Output",
-            f"Write the whole result to a {_SUFFIXES} file.",
+            f"Write the whole result to a {_SUFFIXES} file, or only its policy to .npz.",
             "--output",
             "-o",
             metavar="FILE",
         ),
     ] = None
 
-    def checked(self, picture: Path | None = None) -> Self:
+    def checked(self, picture: Path | None = None, *, has_policy: bool = False) -> Self:
         """Return these options with the format settled, and refuse now what would fail later.
 
-        `picture` is the file that `--plot` names, if the command has that option.
+        `picture` is the file that `--plot` names, if the command has that option. `has_policy` says
+        whether the result is a single policy, which is all that an .npz file can hold.
         """
         if picture is not None:
             from mdpkit.plots.style import check_can_save
@@ -83,7 +87,15 @@ class Output:
             check_target(picture)
             check_can_save(picture)
         path = self.path
+        named = self.format or (path and _BY_SUFFIX.get(path.suffix.lower()))
+        if named == Format.NPZ and not has_policy:
+            raise input_error(
+                "an .npz file holds a single policy, and this result is not one",
+                remedy=f"Write it to a {_SUFFIXES} file.",
+            )
         if path is None or str(path) == "-":
+            if self.format == Format.NPZ:
+                raise input_error("an .npz file is not text", remedy="Give -o FILE.npz.")
             if self.format == Format.PARQUET:
                 raise input_error("Parquet is not text", remedy="Give -o FILE.parquet.")
             return replace(self, format=self.format or Format.TABLE, path=None)
@@ -94,13 +106,13 @@ class Output:
         if self.format is None and implied is None:
             raise input_error(
                 f"the name {path} gives no format",
-                remedy=f"End it in {_SUFFIXES}, or give --format.",
+                remedy=f"End it in {'.npz, ' if has_policy else ''}{_SUFFIXES}, or give --format.",
             )
         # A .txt file may hold any format.
         if self.format is not None and implied not in (None, Format.TABLE, self.format):
             raise input_error(f"--format {self.format} contradicts the name {path}")
         if (self.format or implied) == Format.PARQUET:
-            from mdpkit.report.parquet import load_pyarrow
+            from mdpkit.readers.parquet import load_pyarrow
 
             load_pyarrow()
         return replace(self, format=self.format or implied)
@@ -159,6 +171,12 @@ class Output:
         is_on_terminal = self.path is None and sys.stdout.isatty()
         writer = _write_escaped if is_on_terminal else write_batches
         self.write(lambda out: writer(batches, out, delimiter))
+
+    def write_policy(self, policy: Policy) -> None:
+        """Write the compact file of a policy, for the format `NPZ`."""
+        from mdpkit.report.saving import write_policy
+
+        self.write(lambda out: write_policy(policy, out.buffer))
 
 
 def _write_escaped(batches: Iterable[Batch], out: TextIO, delimiter: str) -> None:

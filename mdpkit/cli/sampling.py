@@ -163,10 +163,10 @@ def learn(
     from mdpkit.learners.learn import learn
     from mdpkit.simulation.episodes import seed_of
 
-    output = output.checked(plot)
     seed = seed_of(seed)  # Methods that are compared share one.
     names = [name.strip() for text in methods or ["q-learning"] for name in text.split(",")]
     learners = [learner_named(name) for name in names]
+    output = output.checked(plot, has_policy=len(learners) == 1)
 
     given = asdict(learner_options)
     is_single_run = len(learners) == 1 and runs == 1
@@ -230,6 +230,8 @@ def _write_learning(
         rows = first.mdp.n_states
     if output.format == Format.TABLE:
         output.write(lambda out: write_learning(results, out, with_q, rows))
+    elif output.format == Format.NPZ:
+        output.write_policy(first.policy)
     elif output.format == Format.JSON and is_comparison:
         methods = (learning_data(each, is_nested=True) for each in results)
         output.write(partial(write_data, settings_of(first.mdp) | {"methods": methods}))

@@ -1,6 +1,5 @@
 """The command `sweep`, which solves a model at a grid, a list or a sample of parameter values."""
 
-import hashlib
 import io
 import math
 import os
@@ -29,7 +28,6 @@ from mdpkit.cli.options import (
 from mdpkit.cli.output import Format, Output
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
-from mdpkit.readers.files import read_bytes
 from mdpkit.readers.settings import CommandLineText, literal
 from mdpkit.report.grid import Cell, RightAligned, bound, figure, write_cells
 from mdpkit.report.records import FORMAT_VERSION, for_json
@@ -37,8 +35,9 @@ from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.sweeps.design import MOST_POINTS, Design
 from mdpkit.sweeps.executors import WORKER_WAIT, dask_executor
+from mdpkit.sweeps.followed import followed_policies
 from mdpkit.sweeps.journal import fingerprint
-from mdpkit.sweeps.points import Job, PolicyReader
+from mdpkit.sweeps.points import Job
 from mdpkit.sweeps.result import MEASURE_BOUND, Sweep
 from mdpkit.sweeps.sweep import run_sweep
 
@@ -115,7 +114,7 @@ def sweep(
     }
     check_settings(tolerance, max_iterations, time_limit, workers)
     source = run_with_progress(lambda _: model.source, time_limit)
-    policies = {name: _policy_reader(model, name) for name in policy or []}
+    policies = followed_policies(policy, model.source, model.encoding)
     job = Job(source, model.overrides(), solve_keywords, policies=policies)
     journal_path = _journal_path(output.path, job)
     _quieten_resource_tracker()
@@ -150,22 +149,6 @@ def sweep(
         for line in summary.getvalue().splitlines():
             say(line)
     _conclude(table)
-
-
-def _policy_reader(model: ModelOptions, name: str) -> PolicyReader | None:
-    """Return what reads a `--policy` that is a file, and None for one that is a name."""
-    source = model.source
-    own = source.content.get("policies") if source.kind == "spec" else None
-    is_name = name in ("optimal", "uniform") or (isinstance(own, dict) and name in own)
-    if is_name or not os.path.isfile(name):  # noqa: PTH113 (never raises, unlike pathlib)
-        return None
-    from mdpkit.report.policy_file import read_policy
-
-    path = Path(name)
-    read = partial(
-        read_policy, path.absolute(), encoding=None if source.has_sheet else model.encoding
-    )
-    return PolicyReader(read, hashlib.sha256(read_bytes(path, source.limits)).hexdigest())
 
 
 def _parse_values(text: str) -> list[Any]:

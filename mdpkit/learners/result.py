@@ -17,6 +17,7 @@ from mdpkit.model.records import OwnTimes, StateTable
 from mdpkit.simulation import statistics
 from mdpkit.simulation.idle_events import is_mostly_idle
 from mdpkit.simulation.simulator import Layout
+from mdpkit.solvers.saving import Saveable
 from mdpkit.solvers.solution import Solution
 
 
@@ -47,7 +48,7 @@ class History:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learning(Displayed):
+class Learning(Displayed, Saveable):
     """What `learn` found. The values and the policy are those of the first run.
 
     Values are costs if the objective is cost.

@@ -14,8 +14,8 @@ from mdpkit.base.names import Name, Names
 from mdpkit.base.nested_columns import Nested
 from mdpkit.base.text import listing, printable, shorten
 from mdpkit.model.domains import ListDomain, RangeDomain, Scalar, grouped, spread
+from mdpkit.model.matching import BRIEF_DIGITS
 from mdpkit.model.states import (
-    BRIEF_DIGITS,
     ChosenAction,
     NamedStates,
     ObjectStates,
@@ -30,7 +30,7 @@ Style = Literal["python", "file", "table"]
 _COLUMNS_OF_OBJECTS = ("state", "action", "schedule")
 _NOTEBOOK_ROWS = 10
 _NOTEBOOK_COLUMNS = 12
-_RESULT_COLUMNS = frozenset(
+RESULT_COLUMNS = frozenset(
     {
         "action",
         "action_then",
@@ -47,6 +47,7 @@ _RESULT_COLUMNS = frozenset(
         "visits",
     }
 )
+"""The columns of a result whose names a variable could have too."""
 
 
 class Displayed:
@@ -189,7 +190,7 @@ def state_columns(states: States) -> list[str]:
     """
     if not states.variables:
         return ["state"]
-    return [f"state.{name}" if name in _RESULT_COLUMNS else name for name in states.variables]
+    return [f"state.{name}" if name in RESULT_COLUMNS else name for name in states.variables]
 
 
 def _as_html(value: Any, width: int = 60) -> str:

@@ -6,6 +6,7 @@ the key 2 * 10 + 7. Here 10 is the stride of x, and 1 is that of y.
 """
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,10 @@ Shapes = Mapping[str, int | None]
 
 MATCH_TOLERANCE = 1e-9
 """A float stands for a member of a domain if their relative difference is no more than this."""
+LARGEST_EXACT = 2**53
+"""A float can hold every integer below this."""
+
+_ITEM_NAME = re.compile(r"(.+)\[\d+\]")
 
 
 def item_name(array: str, position: int) -> str:
@@ -34,6 +39,23 @@ def item_name(array: str, position: int) -> str:
 def item_names(name: str, size: int | None) -> list[str]:
     """The names of an array's items, or for the size None, just the name."""
     return [name] if size is None else [item_name(name, position) for position in range(size)]
+
+
+def shapes_of(names: Iterable[str]) -> tuple[Shapes, list[str]]:
+    """The inverse of `item_names`. It also gives the names again, with an array's items in order.
+
+    `a[1]`, `b` and `a[0]` have the shapes `{"a": 2, "b": None}`. Items that are not a whole array
+    stay as they are.
+    """
+    by_array: dict[str, list[str]] = {}
+    for name in names:
+        match = _ITEM_NAME.fullmatch(name)
+        by_array.setdefault(match[1] if match else name, []).append(name)
+    shapes: dict[str, int | None] = {}
+    for array, items in by_array.items():
+        is_whole = set(items) == set(item_names(array, len(items)))
+        shapes |= {array: len(items)} if is_whole else dict.fromkeys(items)
+    return shapes, [item for name, size in shapes.items() for item in item_names(name, size)]
 
 
 def grouped(shapes: Shapes, items: Iterable[Scalar]) -> dict[str, Any]:
@@ -110,10 +132,26 @@ class ListDomain:
             return None
         if item in self._indices or not isinstance(item, float):
             return self._indices.get(item)
-        for index, known in enumerate(self.items):
-            if not isinstance(known, str) and math.isclose(item, known, rel_tol=MATCH_TOLERANCE):
+        for index, member in self.neighbours(item):
+            if math.isclose(item, member, rel_tol=MATCH_TOLERANCE):
                 return index
         return None
+
+    @cached_property
+    def sorted_numbers(self) -> tuple[Array, Array]:
+        """The members that are not text, as floats in ascending order, and the index of each."""
+        indices = np.flatnonzero([not isinstance(item, str) for item in self.items])
+        numbers = np.array(self.items_at(indices), float)
+        order = np.argsort(numbers)
+        return numbers[order], indices[order]
+
+    def neighbours(self, number: float) -> list[tuple[int, Any]]:
+        """The members on either side of a number, the nearer first, each after its index."""
+        numbers, indices = self.sorted_numbers
+        above = int(numbers.searchsorted(float(number)))
+        around = indices[max(above - 1, 0) : above + 1]
+        members: list[tuple[int, Any]] = [(at, self.items[at]) for at in around.tolist()]
+        return sorted(members, key=lambda member: abs(member[1] - number))
 
     def __str__(self) -> str:
         if self.size > 8 and not any(isinstance(item, str) for item in self.items):

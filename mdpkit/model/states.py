@@ -6,7 +6,6 @@ dicts would fill the memory, so they are held as keys and decoded on demand.
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
@@ -20,23 +19,14 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.names import Name as Name
 from mdpkit.base.names import Names, text_of
 from mdpkit.base.text import listing, quote, shorten, spell, suggest
-from mdpkit.model.domains import (
-    Domain,
-    ListDomain,
-    RangeDomain,
-    Scalar,
-    Shapes,
-    StateSpace,
-    grouped,
-    spread,
-)
+from mdpkit.model.domains import Scalar, Shapes, StateSpace, grouped, spread
+from mdpkit.model.matching import BRIEF_DIGITS as BRIEF_DIGITS
+from mdpkit.model.matching import Values, index_in, indices_in, plain
 
 State = Name | dict[str, Any]
 
 _BATCH = 65_536
 """The number of states that are decoded at once in a loop over all of them."""
-BRIEF_DIGITS = 6
-"""A table shows a real value with this many digits, or with more to tell values apart."""
 
 
 class States(Sequence[State]):
@@ -289,16 +279,18 @@ class VariableStates(States):
             {name: list(map(itemgetter(name), states)) for name in self.variables}
         )
 
-    def indices_by_variable(self, values: Mapping[str, Sequence[Any]]) -> Array:
+    def indices_by_variable(self, values: Mapping[str, Values]) -> Array:
         """The same as `indices_of`, given each variable's value in each of the states."""
         domains = self.space.domains
-        indices = {name: _indices_in(domains[name], values[name]) for name in domains}
+        indices = {name: indices_in(domains[name], values[name]) for name in domains}
         is_outside = np.any([own < 0 for own in indices.values()], axis=0)
         keys = self.space.encode({name: np.maximum(own, 0) for name, own in indices.items()})
         return np.where(is_outside, -1, self._positions_of(keys))
 
     def _positions_of(self, keys: Array) -> Array:
         """The index of the state with each key, or -1."""
+        if self._is_sorted and len(self) == self.space.size:
+            return keys.astype(np.int64)  # Every combination is a state, so its key is its index.
         ranks = np.minimum(np.searchsorted(self.keys, keys, sorter=self._sorter), len(self) - 1)
         positions = ranks if self._sorter is None else self._sorter[ranks]
         return np.where(self.keys[positions] == keys, positions, -1)
@@ -312,7 +304,7 @@ class VariableStates(States):
             )
         indices = {}
         for name, domain in self.space.domains.items():
-            item = _plain(items[name])
+            item = plain(items[name])
             index = index_in(domain, item)
             if index is None:
                 raise input_error(
@@ -328,38 +320,6 @@ class VariableStates(States):
             if has_same_order and self.space.domains == other.space.domains:
                 return np.array_equal(self.keys, other.keys)
         return super().__eq__(other)
-
-
-def index_in(domain: Domain, item: object) -> int | None:
-    """The index of a member, which if it is a real number may be rounded as in a table."""
-    index = domain.index_of(item)
-    if index is not None or not isinstance(item, int | float) or not isinstance(domain, ListDomain):
-        return index
-    if not abs(item) < 1e300:
-        return None
-    brief = f".{BRIEF_DIGITS}g"
-    candidates = [
-        (abs(member - item), index)
-        for index, member in enumerate(domain.items)
-        if isinstance(member, float) and format(member, brief) == format(item, brief)
-    ]
-    return min(candidates)[1] if candidates else None
-
-
-def _indices_in(domain: Domain, items: Sequence[Any]) -> Array:
-    """The `index_in` the domain of each item, or -1."""
-    if isinstance(domain, RangeDomain) and set(map(type, items)) == {int}:
-        with suppress(OverflowError):
-            indices, remainders = np.divmod(np.array(items, np.int64) - domain.low, domain.step)
-            is_member = (remainders == 0) & (indices >= 0) & (indices < domain.size)
-            return np.where(is_member, indices, -1)
-    coded = Coded.of_values(items)
-    found = [index_in(domain, _plain(item)) for item in coded.items]
-    return np.array([-1 if index is None else index for index in found], np.int64)[coded.codes]
-
-
-def _plain(item: object) -> object:
-    return item.item() if isinstance(item, np.generic) else item
 
 
 def _arrays(columns: Sequence[list[Scalar]], n_states: int) -> list[list[Scalar]]:

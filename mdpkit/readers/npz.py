@@ -4,19 +4,16 @@ There are two layouts. A user's own file holds the `P` and `R` of `from_arrays`,
 keywords. A file that mdpkit wrote has an array called `mdpkit`; see `mdpkit.writers.npz`.
 """
 
-import io
 import json
-import zipfile
-import zlib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mdpkit.base.arrays import csr, owners_of
-from mdpkit.base.errors import SpecError, input_error
+from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
-from mdpkit.base.text import listing, quote
+from mdpkit.base.text import listing
 from mdpkit.model.build import Draft, rows_of
 from mdpkit.model.criterion import (
     Average,
@@ -27,6 +24,13 @@ from mdpkit.model.criterion import (
     keywords_of,
 )
 from mdpkit.model.question import Constraint, Question
+from mdpkit.readers.archives import (
+    MODEL_HEADER,
+    POLICY_HEADER,
+    refusing_damage,
+    unpack,
+    unpacked_sizes,
+)
 from mdpkit.readers.arrays.by_action import draft_of_arrays
 from mdpkit.readers.arrays.pairs import draft_of_pairs
 from mdpkit.readers.draws import gathered_with_measures
@@ -44,45 +48,23 @@ _BYTES_PER_TRANSITION = 12
 """A 64-bit probability and a 32-bit index."""
 _CRITERION_KEYS = ("discount", "horizon", "average")
 _OPTIONAL_KEYS = (*_CRITERION_KEYS, "states", "actions", "initial", "terminal", "objective")
-_SIGNS_OF_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    TypeError,
-    ValueError,
-    OSError,
-)
 
 
 def read(content: bytes, overrides: Overrides, limits: Limits) -> Draft:
     """Return the model in an archive of either layout."""
     overrides.refuse_parameters("arrays")
-    try:
-        arrays = _unpack(content, limits)
-        if "mdpkit" in arrays:
+    with refusing_damage("model"):
+        sizes = unpacked_sizes(content)
+        if POLICY_HEADER in sizes:
+            remedy = "Give it to --policy, or open it with mdpkit.load_policy."
+            raise input_error("this file holds a policy, and not a model", remedy=remedy)
+        size = sum(sizes.values())
+        if size > max(limits.max_file_size, _BYTES_PER_TRANSITION * limits.max_transitions):
+            raise limits.exceeded("max_transitions", f"the arrays unpack to {size:,} bytes")
+        arrays = unpack(content)
+        if MODEL_HEADER in arrays:
             return _read_mdpkit_layout(arrays, overrides, limits)
         return _read_user_layout(arrays, overrides, limits)
-    except SpecError:  # It is a ValueError too, but says better what is wrong.
-        raise
-    except _SIGNS_OF_DAMAGE as error:
-        raise input_error(
-            f"this is not an .npz file of a model, or it is damaged: {error}"
-        ) from None
-
-
-def _unpack(content: bytes, limits: Limits) -> dict[str, Any]:
-    """Return the arrays by name. Their size is checked first, since a small file can hold much."""
-    members = zipfile.ZipFile(io.BytesIO(content)).infolist()
-    size = sum(member.file_size for member in members)
-    if size > max(limits.max_file_size, _BYTES_PER_TRANSITION * limits.max_transitions):
-        raise limits.exceeded("max_transitions", f"the arrays unpack to {size:,} bytes")
-    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        arrays = dict(archive)
-    for name, member in arrays.items():
-        if not isinstance(member, np.ndarray):  # numpy gives any other member as bytes.
-            raise ValueError(f"{quote(name)} is not an array")
-    return arrays
 
 
 def _criterion_from(stored: dict[str, Any], *, in_continuous_time: bool = False) -> Criterion:
@@ -131,7 +113,7 @@ def _read_user_layout(arrays: dict[str, Any], overrides: Overrides, limits: Limi
 
 
 def _read_mdpkit_layout(arrays: dict[str, Any], overrides: Overrides, limits: Limits) -> Draft:
-    header = json.loads(arrays["mdpkit"].tobytes())
+    header = json.loads(arrays[MODEL_HEADER].tobytes())
     if header["format_version"] not in (PLAIN_FORMAT_VERSION, FORMAT_VERSION, TIMED_FORMAT_VERSION):
         raise input_error("this file has a newer format than this mdpkit reads", remedy="Upgrade.")
     is_timed = header["format_version"] == TIMED_FORMAT_VERSION

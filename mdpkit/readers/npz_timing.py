@@ -1,5 +1,6 @@
 """Reading the timing of a model in continuous time from the arrays that `writers.npz` saves."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,9 @@ from mdpkit.base.arrays import Array, lengths_of, sum_rows
 from mdpkit.model.build import Draft
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.probability import SUM_TOLERANCE
+from mdpkit.model.states import States
 from mdpkit.model.timing import Accrual, Durations, Events, Timing
+from mdpkit.readers.npz_states import variable_states
 
 ENDING = "ending_"
 """The prefix of the arrays of the second draw, which leads from the sojourns to the states."""
@@ -39,7 +42,7 @@ def with_timing(draft: Draft, arrays: Mapping[str, Any]) -> Draft:
         if states is not None:
             states = _indices(states, n_sojourns, n_states)
         by_name = dict(zip(names, measures, strict=True))
-        timing = Events(*matrices, by_sojourn, reward, by_name, states)
+        timing = Events(*matrices, by_sojourn, reward, by_name, states, _places(arrays, n_sojourns))
     else:
         _finite(by_sojourn, (n_sojourns,))
     return replace(
@@ -49,6 +52,17 @@ def with_timing(draft: Draft, arrays: Mapping[str, Any]) -> Draft:
         measures=_means(first),
         make_outcomes=partial(tuple, (first, ending)),
     )
+
+
+def _places(arrays: Mapping[str, Any], n_sojourns: int) -> States | None:
+    """Return the values of the variables in each sojourn, if the file has them."""
+    if "sojourn_variables" not in arrays:
+        return None
+    description = json.loads(arrays["sojourn_variables"].tobytes())
+    places = variable_states(description, arrays["sojourn_steps"])
+    if len(places) != n_sojourns:
+        raise ValueError("it does not have the variables of each sojourn")
+    return places
 
 
 def _draw(

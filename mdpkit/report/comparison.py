@@ -1,6 +1,7 @@
 """`compare`: several policies of one model side by side, and what more of a measure costs."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +21,7 @@ _VALUE = "value"
 
 def compare(
     mdp: MDP,
-    policies: Mapping[str, PolicyLike] | Sequence[str],
+    policies: Mapping[str, PolicyLike] | Sequence[str | os.PathLike[str]],
     per: str | None = None,
     *,
     cost: str | None = None,
@@ -30,7 +31,7 @@ def compare(
 
     Args:
         mdp: The model.
-        policies: Their names, or a dict from labels to anything that `evaluate` takes.
+        policies: Their names or files, or a dict from labels to anything that `evaluate` takes.
         per: The measure that is the effect. Write "-deaths" if less of it is better. "value" is
             the objective.
         cost: The measure that is the cost. By default it is the objective: the model's cost, or
@@ -43,7 +44,10 @@ def compare(
     """
     check_terms(mdp, per, cost)
     if not isinstance(policies, Mapping):
-        policies = {name: name for name in checked_names(policies)}
+        listed: Any = policies
+        if not isinstance(listed, str):
+            listed = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
+        policies = dict(zip(checked_names(listed), policies, strict=True))
     if not policies:
         raise input_error("there are no policies to compare")
     solutions = {str(name): evaluate(mdp, each, **settings) for name, each in policies.items()}

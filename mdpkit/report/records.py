@@ -9,15 +9,16 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.batches import json_rows
+from mdpkit.base.names import Names
 from mdpkit.model.criterion import TimeHorizon
 from mdpkit.model.display import Style
 from mdpkit.model.mdp import MDP
 from mdpkit.model.records import StateTable, choices_by_action, number, numbers
 from mdpkit.report.measures import distribution_facts, measure_facts
+from mdpkit.saved.json_rows import FORMAT_VERSION as FORMAT_VERSION
+from mdpkit.saved.rows import is_integer_text
 from mdpkit.solvers.solution import Solution
 
-FORMAT_VERSION = 1
-"""The version of the layout of JSON results. A file that states another one is not read."""
 _MOST_PROBABILITIES = 100_000
 """A variable whose distribution takes more numbers is given only on request."""
 
@@ -42,10 +43,17 @@ def for_json(value: Any) -> Any:
 
 
 def states_data(table: StateTable) -> dict[str, Any]:
-    """Return the key `states` of a JSON result, and if any action has choices, `action_choices`."""
+    """Return the key `states` of a JSON result, and any keys that explain its actions."""
     data: dict[str, Any] = {"states": json_rows(table.batches())}
     if choices := choices_by_action(table.policy.mdp.actions):
         data["action_choices"] = choices
+    if table.policy.ranks is None:
+        # The keys of a table of probabilities are text. If all read as integers, they are taken for
+        # those, so a list shows the types wherever that rule is not enough.
+        names = Names(table.policy.mdp.actions).names
+        n_integers = sum(isinstance(name, int) for name in names)
+        if 0 < n_integers < len(names) or any(map(is_integer_text, names)):
+            data["actions"] = names
     return data
 
 

@@ -1,7 +1,9 @@
 """The forms in which a user can give a policy, each turned into a `Policy`."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,22 @@ from mdpkit.model.policy_input import (
 )
 from mdpkit.model.schedules import at_all_times
 from mdpkit.model.time_varying import action_sets, choices_at
+from mdpkit.saved.fitting import fitted, read_policy
+from mdpkit.saved.policy import SavedPolicy
+from mdpkit.saved.reading import names_a_file
 from mdpkit.solvers.solution import Solution
 
-PolicyLike = Policy | Solution | str | Mapping[Any, Any] | Callable[[Any], Any] | ArrayLike | None
+PolicyLike = (
+    Policy
+    | Solution
+    | SavedPolicy
+    | str
+    | os.PathLike[str]
+    | Mapping[Any, Any]
+    | Callable[[Any], Any]
+    | ArrayLike
+    | None
+)
 
 
 def policy_of_form(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solution]) -> Policy:
@@ -31,9 +46,18 @@ def policy_of_form(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solut
         policy = policy.policy
     if isinstance(policy, Policy):
         return transferred(policy, mdp)
+    if isinstance(policy, SavedPolicy):
+        return fitted(policy, mdp)
+    if isinstance(policy, os.PathLike) or (isinstance(policy, str) and is_file(mdp, policy)):
+        return read_policy(Path(policy), mdp)
     if policy is None or isinstance(policy, str):
         return _named_policy(mdp, policy, optimise)
     return at_all_times(mdp, partial(_policy_by_state, policy=policy))
+
+
+def is_file(mdp: MDP, text: str) -> bool:
+    """Whether a policy that is given as text is a file. The names of policies come first."""
+    return text not in ("optimal", "uniform", *mdp.policies) and names_a_file(text)
 
 
 def _policy_by_state(mdp: MDP, policy: Any) -> Policy:

@@ -23,6 +23,7 @@ from mdpkit.model.time_varying import spread
 from mdpkit.solvers.criteria.measures.reported import Measured
 from mdpkit.solvers.monitor import Decision
 from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.saving import Saveable
 from mdpkit.solvers.ties import tie_floor
 
 
@@ -36,7 +37,7 @@ class Iteration:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Measured, Displayed):
+class Solution(Measured, Displayed, Saveable):
     """Values with proven errors, and a policy.
 
     Arrays are in the order of `mdp.states`. Values are costs if the model's objective is cost.

@@ -34,6 +34,7 @@ from mdpkit.solvers.operators.sparse import solving
 from mdpkit.solvers.options import DEFAULT_TOLERANCE, Options
 from mdpkit.solvers.policy_forms import PolicyLike, policy_of_form
 from mdpkit.solvers.solution import Iteration, Solution, converged
+from mdpkit.solvers.warm_start import guess_from
 
 
 def solve(
@@ -41,7 +42,7 @@ def solve(
     method: MethodName | Method = "auto",
     *,
     tolerance: float = DEFAULT_TOLERANCE,
-    start: ArrayLike | None = None,
+    start: Solution | ArrayLike | None = None,
     max_iterations: int | None = None,
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -58,7 +59,8 @@ def solve(
         mdp: The model.
         method: A method's name, or a method with its settings, such as `GaussSeidel(0.2)`.
         tolerance: Each value is proved to within `tolerance * max(1, |value|)`.
-        start: A guess of the values, in the order of `mdp.states`.
+        start: A guess of the values, in the order of `mdp.states`, or under `average` of the bias.
+            It may also be a `Solution`, of this model or of one with other parameters.
         max_iterations: The most iterations to make.
         time_limit: The most seconds to take.
         progress: A function to call with a `Progress` after each iteration. The bound in that
@@ -95,7 +97,10 @@ def solve(
             mdp, optimise, tolerance, Monitor(max_iterations, time_limit), tuning
         )
     check_solves(chosen, mdp.criterion)
-    guess = None if start is None else checked_guess(mdp, start)
+    if isinstance(start, Solution):
+        guess: Array | None = guess_from(start, mdp)
+    else:
+        guess = None if start is None else checked_guess(mdp, start)
     options = Options(float(tolerance))
     monitor = Monitor(max_iterations, time_limit, progress, progress_interval, history)
     return _Request(name, chosen, options, monitor, threads, tuning).solve(mdp, guess)
@@ -119,10 +124,10 @@ def evaluate(
 
     Args:
         mdp: The model.
-        policy: A `Policy` or a `Solution`; `"optimal"`, `"uniform"` or a name under `[policies]`;
-            a dict or a function from state to action, or to a dict of probabilities; an array with
-            an action for each state; or an array of probabilities by state and action. A model
-            without choices needs none.
+        policy: A `Policy`, a `Solution` or a policy from `load_policy`; `"optimal"`, `"uniform"` or
+            a name under `[policies]`; the path of a saved result; a dict or a function from state
+            to action, or to a dict of probabilities; an array with an action for each state; or an
+            array of probabilities by state and action. A model without choices needs none.
         method: `"direct"` solves the linear system, and `"iterative"` sweeps. Any method of `solve`
             will do too. Under a horizon it is always backward induction.
         tolerance: Each value is proved to within `tolerance * max(1, |value|)`.

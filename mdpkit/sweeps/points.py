@@ -1,6 +1,6 @@
 """The points of a sweep: what a worker is sent, and what it sends back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -14,13 +14,13 @@ from mdpkit.base.text import shorten
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.base.version import full_version
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
 from mdpkit.model.properties import Properties
 from mdpkit.readers.load import ModelSource
 from mdpkit.readers.overrides import Overrides
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.solvers.solution import ConvergenceError, Solution
 from mdpkit.solvers.solve import evaluate, solve
+from mdpkit.sweeps.followed import PolicyReader
 from mdpkit.sweeps.policies import encode_policy, start_actions
 
 if TYPE_CHECKING:
@@ -54,14 +54,6 @@ TaskResult = dict[str, Any]
 """Either `results`, with one for each point of a task, or an `error` that befell them all."""
 
 _OUT_OF_MEMORY = "there is not enough memory"
-
-
-@dataclass(frozen=True)
-class PolicyReader:
-    """A policy that is read for each point's model. `digest` changes if the policy does."""
-
-    read: Callable[[MDP], Policy] = field(repr=False)
-    digest: str
 
 
 @dataclass(frozen=True)

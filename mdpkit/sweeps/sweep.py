@@ -23,6 +23,7 @@ from mdpkit.sweeps.batches import in_batches
 from mdpkit.sweeps.design import Design, points_of
 from mdpkit.sweeps.effects import check_effects
 from mdpkit.sweeps.executors import WORKER_WAIT, solve_through_executor
+from mdpkit.sweeps.followed import Followed, followed_policies
 from mdpkit.sweeps.journal import Journal
 from mdpkit.sweeps.points import Job, PointResult, Task, TaskResult, solve_task
 from mdpkit.sweeps.result import Sweep
@@ -39,7 +40,7 @@ def sweep(
     samples: int | None = None,
     seed: int | None = None,
     points: str | os.PathLike[str] | Iterable[Mapping[str, Any]] | None = None,
-    policy: str | Sequence[str] | None = None,
+    policy: Followed | Sequence[Followed] | Mapping[str, Followed] | None = None,
     best: str | None = None,
     parameters: Mapping[str, Any] | None = None,
     discount: float | str | None = None,
@@ -76,7 +77,8 @@ def sweep(
         seed: The seed of the draws, which is 0 by default.
         points: Values that go together: a list of dicts, a data frame, or the path of a sheet.
         policy: One or several policies to follow in place of the optimum. Each is a name under
-            `[policies]`, `"uniform"` or `"optimal"`.
+            `[policies]`, `"uniform"`, `"optimal"`, the path of a saved result, or a policy from
+            `load_policy`. A dict gives the last two kinds labels of your own.
         best: The figure of `[summary]` by which to rank several policies in each sample, largest
             first. By default they are ranked by their value.
         parameters: Values for other parameters, which hold at every point.
@@ -118,7 +120,7 @@ def sweep(
         "time_limit": time_limit,
     }
     return run_sweep(
-        Job(model, overrides, solve_keywords, tuning, dict.fromkeys(_policy_names(policy))),
+        Job(model, overrides, solve_keywords, tuning, followed_policies(policy, model, encoding)),
         Design({} if vary is None else vary, points, sample or {}, samples, seed, encoding, best),
         executor=executor,
         workers=workers,
@@ -126,14 +128,6 @@ def sweep(
         journal_path=None if journal is None else Path(journal),
         progress=progress,
     )
-
-
-def _policy_names(policy: Any) -> Sequence[str]:
-    names = [] if policy is None else policy if isinstance(policy, list | tuple) else [policy]
-    if not all(isinstance(name, str) for name in names):
-        remedy = "Write the rule under [policies], where it can use the parameters."
-        raise input_error("a sweep takes a policy by its name, or a list of names", remedy=remedy)
-    return names
 
 
 def run_sweep(

@@ -17,8 +17,11 @@ from mdpkit.model.criterion import Total, keywords_of
 from mdpkit.model.joint_outcomes import joined
 from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
+from mdpkit.model.states import VariableStates
 from mdpkit.model.timing import Events, Timing
+from mdpkit.readers.archives import MODEL_HEADER
 from mdpkit.readers.npz import FORMAT_VERSION, PLAIN_FORMAT_VERSION, TIMED_FORMAT_VERSION
+from mdpkit.readers.npz_states import described
 from mdpkit.readers.npz_timing import ENDING
 from mdpkit.writers.flat import (
     action_names,
@@ -42,7 +45,9 @@ def write(mdp: MDP, path: Path, notes: list[str]) -> None:
 
     In continuous time, that matrix leads to sojourns, and one with the prefix `ending_` from those
     to the states. Each sojourn has an item of `durations`, or of `rates` and any `sojourn_states`.
-    With rates, `per_time` has a row for the payoff, and one for each measure.
+    With rates, `per_time` has a row for the payoff, and one for each measure. If time is spent with
+    values of the variables that no state has, `sojourn_variables` and `sojourn_steps` give those
+    of every sojourn.
     """
     mdp.check_criterion()
     if mdp.timing is None:
@@ -51,7 +56,7 @@ def write(mdp: MDP, path: Path, notes: list[str]) -> None:
         transitions = _timed_arrays(mdp, mdp.timing)
     notes.extend(naming_notes(mdp))
     arrays: dict[str, Any] = {
-        "mdpkit": np.frombuffer(json.dumps(_header(mdp)).encode(), np.uint8),
+        MODEL_HEADER: _as_bytes(_header(mdp)),
         "R": as_payoffs(mdp, mdp.rewards),
         "terminal_values": as_payoffs(mdp, mdp.terminal_values),
         "horizon_values": as_payoffs(mdp, mdp.horizon_values),
@@ -64,6 +69,10 @@ def write(mdp: MDP, path: Path, notes: list[str]) -> None:
         arrays["initial"] = mdp.initial
     with replacing(path) as out:
         np.savez_compressed(out.buffer, **arrays)
+
+
+def _as_bytes(data: dict[str, Any]) -> Array:
+    return np.frombuffer(json.dumps(data).encode(), np.uint8)
 
 
 def _draw_arrays(mdp: MDP, draw: Outcomes, prefix: str = "") -> dict[str, Array]:
@@ -88,6 +97,9 @@ def _timed_arrays(mdp: MDP, timing: Timing) -> dict[str, Array]:
     arrays["rates"] = timing.rates
     if timing.states is not None:
         arrays["sojourn_states"] = timing.states
+    if isinstance(timing.places, VariableStates):
+        description, arrays["sojourn_steps"] = described(timing.places)
+        arrays["sojourn_variables"] = _as_bytes(description)
     return arrays
 
 

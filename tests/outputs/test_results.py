@@ -17,9 +17,9 @@ from mdpkit.base.columns import Listed, Numbers
 from mdpkit.cli.output import Output
 from mdpkit.report.files import state_rows, write_json
 from mdpkit.report.parquet import write_parquet
-from mdpkit.report.policy_file import read_policy
 from mdpkit.report.records import Report
 from mdpkit.report.tables import write_table
+from mdpkit.saved.fitting import read_policy
 
 # The best first order is [1, 0] at a share of 1/3. After that there is nothing to do but wait.
 SHOP = {

@@ -7,6 +7,7 @@ import pytest
 
 import mdpkit
 from mdpkit import SpecError
+from mdpkit.writers import npz
 
 ARRIVAL = {"rate": 1, "when": "jobs < 9", "next": {"jobs": "jobs + 1"}}
 SERVICE = {"rate": 2, "when": "jobs > 0", "next": {"jobs": "jobs - 1"}}
@@ -151,7 +152,7 @@ def test_a_parameter_that_sets_only_a_rate_has_an_effect_in_a_sweep():
     assert not table.warnings
 
 
-def test_time_goes_to_the_variables_as_the_action_left_them():
+def test_time_goes_to_the_variables_as_the_action_left_them(tmp_path):
     """Jobs of either kind are equally likely, and those of kind 0 take twice as long."""
     start = {"draw": {"k": "bernoulli(0.5)"}, "next": {"busy": True, "kind": "k"}}
     done = {
@@ -164,6 +165,10 @@ def test_time_goes_to_the_variables_as_the_action_left_them():
     solution = mdpkit.evaluate(queue(**keys, actions={"start": start}))
     assert solution.distributions["kind"].probabilities == pytest.approx([2 / 3, 1 / 3])
     assert solution.visits == pytest.approx([0.9, 0.1])  # No decision is made while it is busy.
+
+    npz.write(solution.mdp, tmp_path / "queue.npz", notes=[])
+    copy = mdpkit.evaluate(mdpkit.load(tmp_path / "queue.npz"))
+    assert copy.distributions["kind"].probabilities == pytest.approx([2 / 3, 1 / 3])
 
 
 @pytest.mark.parametrize("criterion", [{"discount": 1}, {"horizon": 1e3}])

@@ -16,8 +16,8 @@ from models import write_csv
 import mdpkit
 from mdpkit import Limits, from_function
 from mdpkit.report.files import write_json
-from mdpkit.report.policy_file import read_policy
 from mdpkit.report.records import Report
+from mdpkit.saved.fitting import read_policy
 from mdpkit.writers.registry import writer_for
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import mdpkit
 from mdpkit.model import time_varying
-from mdpkit.report.policy_file import read_policy
+from mdpkit.saved.fitting import read_policy
 
 HORIZON = 5
 MEAN = 3  # Of 1.5 ** k, where k counts the tosses of a fair coin up to the first head.

@@ -143,7 +143,7 @@ class WeightedSolver:
 
     def _start(self, weights: Array) -> Array | None:
         """The values are piecewise linear in the weights, so those of near weights are combined."""
-        if not weights[0]:
+        if not weights[0] or self.mdp.is_average:  # Gains are no guess of a bias.
             return None
         for count in range(len(self._earlier), 1, -1):
             nearest = sorted(self._earlier, key=lambda each: np.abs(each[0] - weights).sum())

@@ -29,13 +29,19 @@ from mdpkit.solvers.proofs.gain import CommonGain, prove_common_gain
 
 
 def solve_factored_average(
-    operator: Operator, method: Method, options: Options, monitor: Monitor
+    operator: Operator,
+    method: Method,
+    options: Options,
+    monitor: Monitor,
+    guess: Array | None = None,
 ) -> CriterionResult:
     """As `solve_average`, but by sweeps of the factors wherever those can prove the answer."""
     if is_product_small(operator) or not isinstance(method, Auto | SweepingMethod):
         why = f"Under average, {method.name} multiplies the steps out, while auto tries sweeps."
-        return _by_product(multiplied_out(operator, why), method, options, monitor)
-    result = _by_sweeps(operator, None if isinstance(method, Auto) else method, options, monitor)
+        return _by_product(multiplied_out(operator, why), method, options, monitor, guess)
+    result = _by_sweeps(
+        operator, None if isinstance(method, Auto) else method, options, monitor, guess
+    )
     reason = result.answer.failure
     if not reason or reason == monitor.why_stop():
         return result
@@ -50,19 +56,27 @@ def solve_factored_average(
         )
         return replace(result, answer=replace(result.answer, failure=failure))
     del result
-    return _by_product(explicit, method, options, monitor)
+    return _by_product(explicit, method, options, monitor, guess)
 
 
 def _by_product(
-    operator: MatrixOperator, method: Method, options: Options, monitor: Monitor
+    operator: MatrixOperator,
+    method: Method,
+    options: Options,
+    monitor: Monitor,
+    guess: Array | None,
 ) -> CriterionResult:
     from mdpkit.solvers.criteria.average_reward import solve_average
 
-    return solve_average(operator, method, options, monitor)
+    return solve_average(operator, method, options, monitor, guess)
 
 
 def _by_sweeps(
-    operator: Operator, method: SweepingMethod | None, options: Options, monitor: Monitor
+    operator: Operator,
+    method: SweepingMethod | None,
+    options: Options,
+    monitor: Monitor,
+    guess: Array | None,
 ) -> CriterionResult:
     """The result. If it has a failure, its bounds on the gain still hold, but it has no bias."""
     allowance = Allowance(operator, monitor.out_of_time)
@@ -73,7 +87,7 @@ def _by_sweeps(
             "modified policy iteration on relative values, without multiplying the steps out",
         )
     aim = fine_aim if method is None else options.tolerance / 2
-    gain = GainSearch(operator, allowance, monitor, method).run(aim)
+    gain = GainSearch(operator, allowance, monitor, method).run(aim, guess)
     is_cut_short = gain.failure is not None and gain.failure == monitor.why_stop()
     if gain.failure and not (is_cut_short and options.is_met(_bounded(gain))):
         return _without_bias(gain, gain.failure)

@@ -43,15 +43,22 @@ from mdpkit.solvers.transforms.zero_gain import ZeroGainComponents
 
 
 def solve_average(
-    operator: MatrixOperator, method: Method, options: Options, monitor: Monitor
+    operator: MatrixOperator,
+    method: Method,
+    options: Options,
+    monitor: Monitor,
+    guess: Array | None = None,
 ) -> CriterionResult:
-    """The optimal gains, a policy with the best bias among those that earn them, and that bias."""
+    """The optimal gains, a policy with the best bias among those that earn them, and that bias.
+
+    The guess is of the bias.
+    """
     search = Auto(learnt=Learnt())
     is_auto = isinstance(method, Auto)
     # The bias comes from the relative values, so those are found more finely than the gains need.
     fine_aim = FINER * options.fine_tolerance
     aim = fine_aim if is_auto or operator.has_choices else options.tolerance / 2
-    optimal = _optimal_gains(operator, search if is_auto else method, options, monitor, aim)
+    optimal = _optimal_gains(operator, search if is_auto else method, options, monitor, aim, guess)
     answer = options.judged(optimal.answer, monitor.out_of_time())
     unknown = np.full(operator.n_states, np.nan)
     if answer.failure:
@@ -74,11 +81,15 @@ def solve_average(
 
 
 def solve_gain(
-    operator: MatrixOperator, method: Method, options: Options, monitor: Monitor
+    operator: MatrixOperator,
+    method: Method,
+    options: Options,
+    monitor: Monitor,
+    guess: Array | None = None,
 ) -> CriterionResult:
     """Only the optimal gains, and a policy that earns them."""
     search = Auto(learnt=Learnt()) if isinstance(method, Auto) else method
-    optimal = _optimal_gains(operator, search, options, monitor, options.tolerance / 4)
+    optimal = _optimal_gains(operator, search, options, monitor, options.tolerance / 4, guess)
     answer = options.judged(optimal.answer, monitor.out_of_time())
     return CriterionResult(answer, next_values=np.full(operator.n_states, np.nan))
 

@@ -41,10 +41,10 @@ def solve_problem(
                 from mdpkit.solvers.criteria.average_reward import solve_average, solve_gain
 
                 solver = solve_average if needs_bias else solve_gain
-                return solver(operator, method, options, monitor)
+                return solver(operator, method, options, monitor, problem.guess)
             from mdpkit.solvers.criteria.average_by_sweeps import solve_factored_average
 
-            return solve_factored_average(operator, method, options, monitor)
+            return solve_factored_average(operator, method, options, monitor, problem.guess)
         case FiniteHorizon(horizon):
             from mdpkit.solvers.criteria.finite_horizon import solve_finite_horizon
 
