@@ -23,7 +23,6 @@ from mdpkit.model.mdp import MDP
 from mdpkit.readers.load import ModelSource, model_source
 from mdpkit.readers.overrides import Overrides
 from mdpkit.readers.settings import CommandLineText
-from mdpkit.saved.fitting import read_policy
 from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.methods.registry import METHODS
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
@@ -184,6 +183,8 @@ class ModelOptions:
         """Turn the text of `--policy` into what `evaluate` takes: a name, or a file's policy."""
         if name is None or not is_file(mdp, name):
             return name  # It may be a misspelt name, for which `evaluate` suggests the right one.
+        from mdpkit.saved.fitting import read_policy
+
         # If the model has a sheet, `--encoding` is meant for that. The policy is then likely to be
         # one that mdpkit wrote, which is UTF-8.
         encoding = None if self.source.has_sheet else self.encoding

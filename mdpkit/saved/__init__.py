@@ -1,7 +1,8 @@
 """Policies in files: using one without its model, and fitting one to a model.
 
-    result file --json_rows, flat_rows--> Rows --restoring--> SavedPolicy <--compact--> .npz file
-                                            `--fitting--> Policy <--fitting--'
+A result file becomes `Rows`, by `json_rows` or `flat_rows`, and `restoring` makes a `SavedPolicy`
+of those. `compact` reads and writes one as an .npz file. `fitting` makes a model's `Policy` of
+either form, and `capturing` goes the other way.
 
 Start at `policy`, which has what a user calls, and `reading`, which chooses a file's reader. Only
 `fitting` and `capturing` know models. Nothing else here may import scipy, numba or pydantic, so

@@ -6,13 +6,13 @@ name its states. Without one, they are those before `value`, as mdpkit writes th
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from mdpkit.base.columns import Coded
-from mdpkit.base.errors import input_error
+from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.limits import Limits
 from mdpkit.base.names import Name
 from mdpkit.base.text import listing, quote
@@ -44,6 +44,8 @@ class _Table:
     header: list[str]
     column: Callable[[str], list[Any]]
     coded: Callable[[list[str]], Coded]
+    error_in: Callable[[int, str], SpecError]
+    """Makes the error for a row, given the message."""
     is_sheet: bool
 
     def heading(self, name: str) -> str | None:
@@ -56,7 +58,8 @@ def sheet_rows(name: str, text: str, expected: Expected | None) -> Rows:
     """Read the text of the sheet with this `name`."""
     naming = [] if expected is None else expected.state_columns
     sheet = read_sheet(name, text, [*naming, "action"], REMEDY)
-    return _rows(_Table(sheet.header, sheet.cells, sheet.coded_cells, is_sheet=True), expected)
+    table = _Table(sheet.header, sheet.cells, sheet.coded_cells, sheet.input_error, is_sheet=True)
+    return _rows(table, expected)
 
 
 def parquet_rows(name: str, content: bytes, limits: Limits, expected: Expected | None) -> Rows:
@@ -67,12 +70,17 @@ def parquet_rows(name: str, content: bytes, limits: Limits, expected: Expected |
     if missing := [column for column in needed if column not in file.names]:
         noun = "columns" if len(missing) > 1 else "column"
         raise input_error(f"the file lacks the {noun} {listing(missing)}", remedy=REMEDY)
-    rows = _rows(_Table(file.names, file.values, file.coded_values, is_sheet=False), expected)
+    table = _Table(file.names, file.values, file.coded_values, _error_in_row, is_sheet=False)
+    rows = _rows(table, expected)
     decisions = rows.decisions.items
     # A table of probabilities makes the whole column text.
     if any(isinstance(decision, dict) for decision in decisions):
         return rows
     return replace(rows, typed_names=[name for name in decisions if isinstance(name, str | int)])
+
+
+def _error_in_row(row: int, message: str) -> SpecError:
+    return input_error(f"row {row}: {message}")
 
 
 def _rows(table: _Table, expected: Expected | None) -> Rows:
@@ -110,39 +118,52 @@ def _schedule_columns(header: list[str], naming: list[str]) -> list[str]:
 def _own_state_columns(table: _Table) -> dict[str, Values]:
     """Find the columns that name the states, where there is no model to ask.
 
-    They stand before `value` and `action`. If some have been moved from there, so that the rest
-    do not tell the rows apart, every column counts that is not part of a result.
+    They stand before `value` and `action`. If the columns have been moved, so that those do not
+    tell the rows apart, every full column counts that is not part of a result.
     """
     header = table.header
     ends = [header.index(name) for name in map(table.heading, ("value", "action")) if name]
-    leading = header[: min(ends, default=0)]
-    others = [name for name in header[len(leading) :] if not _is_result(name)]
-    leading = [name for name in leading if name not in RESULT_COLUMNS]
-
-    columns = _filled_columns(table, leading)
-    if others and not _tell_rows_apart(list(columns.values())):
-        columns |= _filled_columns(table, others)
+    leading, rest = header[: min(ends, default=0)], header[min(ends, default=0) :]
+    if _has_results(table, leading):
+        leading, rest = [], header
+    # pandas writes its index as a column without a name.
+    columns = {name: table.column(name) for name in leading if name}
+    columns = {name: cells for name, cells in columns.items() if set(_are_filled(cells)) != {False}}
+    if not _tell_rows_apart(list(columns.values())):
+        others = {name: table.column(name) for name in rest if name and not _is_result(name)}
+        columns |= {name: cells for name, cells in others.items() if all(_are_filled(cells))}
     if not columns:
         remedy = "Put the column `state`, or one for each variable, before `action`."
         raise input_error("the file has no column that names the states", remedy=remedy)
-    return columns
+
+    for name, cells in columns.items():
+        if not all(_are_filled(cells)):
+            row = list(_are_filled(cells)).index(False)
+            raise table.error_in(row, f"the cell under {quote(name)} is empty")
+    if [name.lower() for name in columns] == ["state"]:
+        return {"state": next(iter(columns.values()))}
+    return dict(columns)
 
 
-def _filled_columns(table: _Table, headings: list[str]) -> dict[str, Values]:
-    """Read these columns, but not the nameless index that pandas writes, nor an empty column."""
-    columns = {heading: table.column(heading) for heading in headings if heading}
-    return {
-        "state" if heading.lower() == "state" and len(columns) == 1 else heading: cells
-        for heading, cells in columns.items()
-        if not cells or any(cell not in ("", None) for cell in cells)
-    }
+def _has_results(table: _Table, headings: list[str]) -> bool:
+    """Whether any of these is surely no variable. An array may be called `q`, or `schedule`."""
+    for name in headings:
+        if name in RESULT_COLUMNS or name.startswith(tuple(_CHOICE_PREFIXES.values())):
+            return True
+        if _SCHEDULE_COLUMN.fullmatch(name) and (action := table.heading("action")):
+            return not set(table.coded([name]).items).isdisjoint(table.coded([action]).items)
+    return False
+
+
+def _are_filled(cells: list[Any]) -> Iterator[bool]:
+    return (cell is not None and cell != "" for cell in cells)
 
 
 def _is_result(heading: str) -> bool:
     return heading.lower() in RESULT_COLUMNS or bool(_FURTHER_RESULT.fullmatch(heading.lower()))
 
 
-def _tell_rows_apart(columns: list[Values]) -> bool:
+def _tell_rows_apart(columns: list[list[Any]]) -> bool:
     rows = list(zip(*columns, strict=True))
     return bool(columns) and len(Coded.of_values(rows).items) == len(rows)
 

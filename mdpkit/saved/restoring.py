@@ -19,7 +19,7 @@ from mdpkit.saved.decisions import Decisions, with_choices
 from mdpkit.saved.flat_choices import split_label
 from mdpkit.saved.policy import SavedPolicy
 from mdpkit.saved.rows import Rows, is_integer_text, literal
-from mdpkit.saved.states import SavedNames, SheetNames, TextDomain
+from mdpkit.saved.states import SavedNames, TextDomain
 
 
 def restored(rows: Rows) -> SavedPolicy:
@@ -40,6 +40,7 @@ def restored(rows: Rows) -> SavedPolicy:
 
     codes = own_codes[rows.decisions.codes].reshape(len(rows), -1)
     _check_draws(decisions, codes, states)
+    _check_schedules(codes, states)
     return SavedPolicy(states, decisions, codes, rows.horizon)
 
 
@@ -78,17 +79,25 @@ def _check_draws(decisions: Decisions, codes: Array, states: States) -> None:
         )
 
 
+def _check_schedules(codes: Array, states: States) -> None:
+    """Refuse a blank in a schedule. A state has an action at every time, or at none."""
+    is_missing = (codes == 0) & codes.any(axis=1, keepdims=True)
+    if is_missing.any():
+        state, time = np.unravel_index(is_missing.argmax(), codes.shape)
+        raise input_error(f"the state {states.label(int(state))} has no action at time {time}")
+
+
 def _states(rows: Rows) -> States:
     """The states in the order of the rows."""
     written = rows.states
     if isinstance(written, dict):
         if list(written) == ["state"]:
             return _named_states(list(written["state"]), rows.is_sheet)
-        return _variable_states(written, shapes_of(written)[0], rows)
+        return _variable_states(written, shapes_of(written)[0], rows.is_sheet)
     if not isinstance(written[0], dict):
         return _named_states(written, rows.is_sheet)
     shapes = {name: len(own) if isinstance(own, list) else None for name, own in written[0].items()}
-    return _variable_states(_columns_of(written, shapes), shapes, rows)
+    return _variable_states(_columns_of(written, shapes), shapes, rows.is_sheet)
 
 
 def _named_states(names: list[Any], is_sheet: bool) -> States:
@@ -100,7 +109,7 @@ def _named_states(names: list[Any], is_sheet: bool) -> States:
         return SavedNames(in_order)
     if is_sheet and all(map(is_integer_text, names)):
         names = list(map(int, names))
-    states = SheetNames(names) if is_sheet else SavedNames(names)
+    states = SavedNames(names)
     _check_once_each(states, Coded.of_values(map(str, names)).codes)
     return states
 
@@ -117,31 +126,31 @@ def _columns_of(states: list[Any], shapes: Shapes) -> dict[str, Values]:
     return {name: list(map(itemgetter(name), flat)) for name in variables}
 
 
-def _variable_states(columns: Mapping[str, Values], shapes: Shapes, rows: Rows) -> States:
+def _variable_states(columns: Mapping[str, Values], shapes: Shapes, is_sheet: bool) -> States:
     if not columns:
         raise input_error("the states have no variables")
     domains, indices = {}, {}
     for name in shapes_of(columns)[1]:
         coded = Coded.of_values(columns[name])
         for item in coded.items:
-            if not isinstance(item, str | int | float) or (rows.is_sheet and item == ""):
+            if not isinstance(item, str | int | float):
                 raise input_error(f"a state has {quote(item)} for {name}, which is not a value")
-        domains[name], indices[name] = _domain(coded, rows)
+        domains[name], indices[name] = _domain(coded, is_sheet)
     space = StateSpace(domains, shapes)
-    states = VariableStates(space, space.encode(indices), is_sorted=False)
-    _check_once_each(states, states.keys)
+    keys = space.encode(indices)
+    states = VariableStates(space, keys, is_sorted=bool((keys[1:] > keys[:-1]).all()))
+    _check_once_each(states, keys)
     return states
 
 
-def _domain(column: Coded, rows: Rows) -> tuple[Domain, Array]:
+def _domain(column: Coded, is_sheet: bool) -> tuple[Domain, Array]:
     """The values in a variable's column, and each row's index among those."""
     indices = column.codes.astype(np.int64)
     items = tuple(column.items)
-    is_flat = isinstance(rows.states, dict)
-    if not (is_flat and all(isinstance(item, str) for item in items)):
+    if not all(isinstance(item, str) for item in items):
         return ListDomain(items), indices
     # A label among them shows that those which read as numbers are likely labels too.
-    values = tuple(map(literal, items)) if rows.is_sheet else items
+    values = tuple(map(literal, items)) if is_sheet else items
     are_values = len(set(values)) == len(items) and not any(isinstance(v, str) for v in values)
     return TextDomain(values if are_values else items, items), indices
 

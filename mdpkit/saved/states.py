@@ -58,18 +58,11 @@ class SavedNames(NamedStates):
         for spelling in spellings:
             if spelling in self._indices:
                 return self._indices[spelling]
-        return -1
-
-
-class SheetNames(SavedNames):
-    """Names from a sheet, which has lost the spaces around them."""
+        return self._indices_if_tidied.get(_tidied(name), -1)
 
     @cached_property
-    def _indices(self) -> dict[str, int]:
-        return {_as_in_a_sheet(str(name)): index for index, name in enumerate(self._names)}
-
-    def _index_of(self, value: Any) -> int:
-        return super()._index_of(_as_in_a_sheet(value) if isinstance(value, str) else value)
+    def _indices_if_tidied(self) -> dict[str, int]:
+        return {_tidied(name): index for name, index in self._indices.items()}
 
 
 @dataclass(frozen=True)
@@ -84,7 +77,7 @@ class TextDomain(ListDomain):
 
     @cached_property
     def _indices_by_text(self) -> dict[str, int]:
-        tidied = {_as_in_a_sheet(text): index for index, text in enumerate(self.texts)}
+        tidied = {_tidied(text): index for index, text in enumerate(self.texts)}
         return tidied | {text: index for index, text in enumerate(self.texts)}
 
     @cached_property
@@ -95,12 +88,12 @@ class TextDomain(ListDomain):
         """The index of a member or of its text, or None for anything else."""
         by_text = self._indices_by_text
         if isinstance(item, str):
-            return by_text.get(item, by_text.get(_as_in_a_sheet(item)))
+            return by_text.get(item, by_text.get(_tidied(item)))
         return by_text.get(spell(item), index_in(self._as_values, item))
 
 
-def _as_in_a_sheet(text: str) -> str:
-    """The text without padding, and in one of the ways to encode its accents."""
+def _tidied(text: str) -> str:
+    """The text without the padding that a sheet loses, and with its accents encoded in one way."""
     return unicodedata.normalize("NFC", text.strip())
 
 

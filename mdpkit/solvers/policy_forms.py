@@ -22,9 +22,7 @@ from mdpkit.model.policy_input import (
 )
 from mdpkit.model.schedules import at_all_times
 from mdpkit.model.time_varying import action_sets, choices_at
-from mdpkit.saved.fitting import fitted, read_policy
 from mdpkit.saved.policy import SavedPolicy
-from mdpkit.saved.reading import names_a_file
 from mdpkit.solvers.solution import Solution
 
 PolicyLike = (
@@ -47,8 +45,12 @@ def policy_of_form(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solut
     if isinstance(policy, Policy):
         return transferred(policy, mdp)
     if isinstance(policy, SavedPolicy):
+        from mdpkit.saved.fitting import fitted
+
         return fitted(policy, mdp)
     if isinstance(policy, os.PathLike) or (isinstance(policy, str) and is_file(mdp, policy)):
+        from mdpkit.saved.fitting import read_policy
+
         return read_policy(Path(policy), mdp)
     if policy is None or isinstance(policy, str):
         return _named_policy(mdp, policy, optimise)
@@ -57,7 +59,11 @@ def policy_of_form(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solut
 
 def is_file(mdp: MDP, text: str) -> bool:
     """Whether a policy that is given as text is a file. The names of policies come first."""
-    return text not in ("optimal", "uniform", *mdp.policies) and names_a_file(text)
+    if text in ("optimal", "uniform", *mdp.policies):
+        return False
+    from mdpkit.saved.reading import names_a_file
+
+    return names_a_file(text)
 
 
 def _policy_by_state(mdp: MDP, policy: Any) -> Policy:

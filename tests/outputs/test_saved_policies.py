@@ -268,6 +268,23 @@ def test_an_edited_sheet(tmp_path):
         saved.choices({"x": 1, "y": True})
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_in_any_order(seed, tmp_path):
+    solution, path = solved("inventory"), tmp_path / "policy.csv"
+    solution.to_pandas().sample(frac=1, axis=1, random_state=seed).to_csv(path)
+    check_same_answers(mdpkit.load_policy(path), solution.policy)
+
+
+def test_an_array_may_be_called_schedule(reloaded):
+    spec = {
+        "discount": 0,
+        "variables": {"schedule": {"min": 0, "max": 1, "size": 2}},
+        "actions": {"a": {"reward": "schedule[1]"}, "b": {"reward": 0.5}},
+    }
+    solution = mdpkit.solve(mdpkit.from_spec(spec))
+    check_same_answers(reloaded(solution, ".csv"), solution.policy)
+
+
 def result_of(*states):
     return json.dumps({"states": [{"state": state, "action": "a"} for state in states]})
 
@@ -276,8 +293,9 @@ def result_of(*states):
     ("text", "words"),
     [
         ("state,action\na,x\na,y\n", "the state a is given twice"),
-        ("x,action\n1,x\n,y\n", "has '' for x"),
+        ("x,action\n1,x\n,y\n", "policy.txt:3:1: the cell under 'x' is empty"),
         ("value,action\n1,x\n", "no column that names the states"),
+        ("state,action,schedule[0],schedule[1]\na,x,x,\n", "a has no action at time 1"),
         ("state,action\n", "has no states"),
         ("state,action,schedule[1]\na,x,x\n", r"lacks the column schedule\[0\]"),
         ('state,action\na,"{""x"": 0.5, ""y"": 0.4}"\n', "in state a, .* are no distribution"),
@@ -386,6 +404,7 @@ def test_loading_needs_no_solver(tmp_path):
     program = """
 import sys
 sys.modules.update(dict.fromkeys(["scipy", "numba", "pydantic", "pydantic_core", "pandas"]))
+sys.modules.update(dict.fromkeys(["typer", "rich", "lark", "networkx", "loky", "toml_rs"]))
 import mdpkit
 for suffix in (".json", ".csv", ".npz"):
     policy = mdpkit.load_policy("policy" + suffix, limits=mdpkit.Limits())
@@ -455,6 +474,8 @@ def test_python_takes_a_file_wherever_it_takes_a_policy(tmp_path, reloaded):
         assert mdpkit.sweep("forest", {"discount": [0.9]}, policy=policy)["initial_value"] == [
             value
         ]
+    labelled = mdpkit.sweep("forest", {"discount": [0.9]}, policy={"old": saved, "new": path})
+    assert labelled["policy_name"] == ["old", "new"]
     assert mdpkit.compare(mdp, [path, "optimal"])[str(path)].initial_value == value
     with pytest.raises(mdpkit.SpecError, match=r"cannot read missing\.json"):
         mdpkit.evaluate(mdp, "missing.json")
