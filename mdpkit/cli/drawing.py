@@ -7,7 +7,7 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -23,6 +23,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.states import VariableStates
 from mdpkit.readers.settings import literal
 from mdpkit.report.held import held_values, variables_named
+from mdpkit.solvers.methods.registry import MethodName
 from mdpkit.solvers.solve import evaluate, solve
 
 _BETWEEN_ASSIGNMENTS = re.compile(r",(?![^\[]*\])")
@@ -115,7 +116,13 @@ def plot(
     *,
     model: ModelOptions,
     path: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Ending in .png, .svg or .pdf.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Ending in .png, .svg or .pdf, or with --iterations also .gif.",
+        ),
     ],
     policy: PolicyName = None,
     x: Annotated[
@@ -137,13 +144,34 @@ def plot(
             "--distributions", help="Draw each variable's distribution, or that of --x, instead."
         ),
     ] = False,
+    iterations: Annotated[
+        bool,
+        typer.Option("--iterations", help="Draw a frame for each iteration of the solve instead."),
+    ] = False,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="With --iterations: as for solve; by default value-iteration.", metavar="NAME"
+        ),
+    ] = None,
+    frames: Annotated[
+        int | None,
+        typer.Option(
+            help="With --iterations: the most; by default 12, or 30 in a GIF.", metavar="N"
+        ),
+    ] = None,
 ) -> None:
     """Draw the values and the policy: the optimal ones, or those of --policy."""
     from mdpkit.plots import solutions, style
     from mdpkit.plots.distributions import plot_distributions
+    from mdpkit.plots.iterations import FORMATS, plot_iterations
 
     check_target(path)
-    style.check_can_save(path)
+    if not iterations and (method or frames is not None or path.suffix.lower() == ".gif"):
+        raise input_error("--method, --frames and a GIF need --iterations")
+    style.check_can_save(path, FORMATS if iterations else style.FORMATS)
+    if iterations and (distributions or time is not None):
+        raise input_error("--iterations does not go with --distributions or --time")
     if distributions and (y or fix or choice or time is not None):
         raise input_error("--distributions does not go with --y, --fix, --time or --choice")
 
@@ -151,6 +179,20 @@ def plot(
         mdp = model.load()
         mdp.check_criterion()
         fixed = _variable_values(mdp, fix or [], "--fix")
+        if iterations:
+            activity.text = "solving and drawing"
+            plot_iterations(
+                mdp,
+                path,
+                method=cast(MethodName | None, method),  # The library checks it.
+                policy=None if policy is None else model.policy(mdp, policy),
+                frames=frames,
+                x=x,
+                y=y,
+                fix=fixed,
+                choice=choice,
+            )
+            return
         if policy is None:
             solution = solve(mdp, **activity.watch("solving"))
         else:

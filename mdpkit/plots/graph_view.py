@@ -9,7 +9,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,9 +25,6 @@ from mdpkit.report.slices import slice_of, varying_variables
 CHOSEN = "#c44601"
 NOT_CHOSEN = "#a6a6a6"
 NEUTRAL = "#333333"
-
-START = "start"
-"""The id of the node from which arrows point to the initial states."""
 
 _LOWEST_VALUE_RGB = np.array([247, 251, 255])
 _HIGHEST_VALUE_RGB = np.array([107, 174, 214])
@@ -71,6 +68,16 @@ class Drawing:
     edges: list[Edge] = field(default_factory=list)
     rows: list[list[str | None]] = field(default_factory=list)
     """The ids of the states by row and column, with None for a gap, if they have such a layout."""
+
+    @property
+    def start_edges(self) -> list[Edge]:
+        """The arrows that point to the initial states."""
+        return [edge for edge in self.edges if self.nodes[edge.tail].kind == "start"]
+
+    def without_starts(self) -> "Drawing":
+        """Return the same drawing with no arrows to the initial states."""
+        nodes = {node_id: node for node_id, node in self.nodes.items() if node.kind != "start"}
+        return replace(self, nodes=nodes, edges=[edge for edge in self.edges if edge.tail in nodes])
 
     @property
     def has_chance_nodes(self) -> bool:
@@ -121,10 +128,11 @@ def drawing_of(graph: Any, rows: list[list[Any]]) -> Drawing:
         name: probability for name, probability in graph.nodes(data="initial") if probability
     }
     if 0 < len(initial) <= _MOST_START_ARROWS:
-        drawing.nodes[START] = Node(["start"], kind="start")
-        for name, probability in initial.items():
+        for number, (name, probability) in enumerate(initial.items()):
+            start_id = f"start{number or ''}"  # With one for all, some arrows would be long.
+            drawing.nodes[start_id] = Node(["start"], kind="start")
             label = f"{probability:.3g}" if probability < 1 else ""
-            drawing.edges.append(Edge(START, ids[name], label))
+            drawing.edges.append(Edge(start_id, ids[name], label))
     return drawing
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from mdpkit.base.arrays import Array
 from mdpkit.base.extras import import_optional
 from mdpkit.base.text import printable
-from mdpkit.plots.graph_view import CHOSEN, NOT_CHOSEN, START, Drawing, Edge, Node
+from mdpkit.plots.graph_view import CHOSEN, NOT_CHOSEN, Drawing, Edge, Node
+from mdpkit.plots.start_arrows import add_start_arrow
 
 Offset = tuple[float, float]
 """A distance from the centre of a state, in columns and rows."""
@@ -21,7 +22,6 @@ _MOST_RANKED_EDGES = 400
 _POINTS_PER_CELL = np.array([250, -190])
 """The size of a grid's cell. Rows are counted down the page, but Graphviz counts up."""
 _CORNERS = list(itertools.product((-0.3, 0.3), (-0.3, 0.3)))
-_START_OFFSET = (-0.55, 0)
 
 
 def to_picture(drawing: Drawing, kind: str) -> bytes:
@@ -29,6 +29,7 @@ def to_picture(drawing: Drawing, kind: str) -> bytes:
     pygraphviz = import_optional(
         "pygraphviz", f"a graph as {kind.upper()} (unlike DOT, GraphML and Mermaid)"
     )
+    start_edges, drawing = drawing.start_edges, drawing.without_starts()
     is_pinned = len(drawing.rows) > 1 and not drawing.has_chance_nodes
     picture = pygraphviz.AGraph(string=to_dot(_pinned_to_grid(drawing) if is_pinned else drawing))
     if kind == "png":
@@ -41,7 +42,15 @@ def to_picture(drawing: Drawing, kind: str) -> bytes:
     else:
         layout = "sfdp"
     with warnings.catch_warnings(action="ignore"):
-        return bytes(picture.draw(format=kind, prog=layout))
+        picture.layout(layout)
+        for edge in start_edges:
+            add_start_arrow(picture, edge.tail, edge.head, f"start {edge.label}".strip())
+        for node_id, node in drawing.nodes.items():
+            if node.kind == "terminal":  # Its second border would be added to its size again.
+                picture.get_node(node_id).attr.update(width="", height="")
+        for stale in ("bb", "lp"):  # The picture's bounds and the title's place are found again.
+            picture.graph_attr[stale] = ""
+        return bytes(picture.draw(format=kind, prog="nop2"))  # It keeps nodes and edges in place.
 
 
 def to_dot(drawing: Drawing) -> str:
@@ -60,6 +69,8 @@ def to_dot(drawing: Drawing) -> str:
             attributes += f', pos="{x:.0f},{y:.0f}"'
         lines.append(f"  {node_id} [{attributes}];")
     lines += _invisible_grid(drawing)
+    # In a rank of its own, the word would be pushed aside by the states that lead to this one.
+    lines += [f"  {{ rank=same; {edge.tail}; {edge.head}; }}" for edge in drawing.start_edges]
     for edge in drawing.edges:
         attributes = _edge_attributes(edge, drawing.nodes[edge.head])
         lines.append(f"  {edge.tail} -> {edge.head} [{attributes}];")
@@ -142,11 +153,6 @@ def _pinned_to_grid(drawing: Drawing) -> Drawing:
         pinned.nodes[node_id] = replace(drawing.nodes[node_id], position=tuple(position))
     taken_offsets: dict[str, set[Offset]] = defaultdict(set)
     for number, edge in enumerate(drawing.edges):
-        if edge.tail == START:
-            position = positions[edge.head] + _START_OFFSET
-            pinned.nodes[START] = replace(drawing.nodes[START], position=tuple(position))
-            pinned.edges.append(edge)
-            continue
         move = positions[edge.head] - positions[edge.tail]
         offset = _label_offset(move, taken_offsets[edge.tail])
         taken_offsets[edge.tail].add(offset)

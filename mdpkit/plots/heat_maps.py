@@ -1,14 +1,13 @@
 """Values and policies over two variables, as grids of coloured cells."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.plots.scales import ValueScale, amounts_in, categories_in
 from mdpkit.plots.style import (
-    BLUE,
     COLOURS,
     MOST_LEGEND_ENTRIES,
     Axes,
@@ -18,13 +17,13 @@ from mdpkit.plots.style import (
     name_ticks,
     plain_text,
 )
-from mdpkit.report.choices import Aspect, used_in
+from mdpkit.report.choices import Aspect
+from mdpkit.report.digits import short_texts
 from mdpkit.report.slices import Axis, Slice
 
-# The most cells along either side of a grid that can each hold a value, a name or an arrow.
+# The most cells along either side of a grid that can each hold a value or a name.
 _MOST_VALUES_ACROSS = 15
 _MOST_NAMES_ACROSS = 30
-_MOST_ARROWS_ACROSS = 40
 
 _MOST_LABELLED_CELLS = 12
 """With more values than this, a real or uneven variable is drawn to scale."""
@@ -33,96 +32,62 @@ _POINTS_PER_INCH = 72
 _LARGEST_FONT = 12.0
 _SMALLEST_FONT = 5
 
-_DECISION_COLOUR = "#eaf3fb"
-_TERMINAL_COLOUR = "#d9d9d9"
-_WALL_COLOUR = "#444444"
 _COLOURS_BESIDE_A_SCALE = ("#cc79a7", "#009e73", "#d9d9d9", "#d55e00", "#000000")
 
 
-def draw_value_map(ax: Axes, grid: Slice, values: Array, label: str) -> Axes:
-    """Colour each cell by its value, and on a small grid also write the value in it."""
-    image = _draw_cells(ax, grid, np.ma.masked_invalid(values), cmap="viridis")
+def draw_value_map(
+    ax: Axes, grid: Slice, values: Array, label: str, scale: ValueScale | None = None
+) -> Axes:
+    """Colour each cell by its value, and on a small grid also write the value in it.
+
+    By default the scale is that of these values alone.
+    """
+    scale = scale or ValueScale(values)
+    low, high = scale.limits
+    image = draw_cells(ax, grid, np.ma.masked_invalid(values), cmap="viridis", vmin=low, vmax=high)
     _add_colour_bar(ax, image, label)
     if max(values.shape) <= _MOST_VALUES_ACROSS and not _is_to_scale(grid):
         cells = np.argwhere(grid.cells >= 0)
-        texts = {(row, column): f"{values[row, column]:.3g}" for row, column in cells}
-        _write_in_cells(ax, image, texts)
-    return ax
-
-
-def draw_arrow_map(ax: Axes, grid: Slice, actions: Array) -> Axes:
-    """Draw a grid world's policy as an arrow in each cell, or in every so many of a large grid.
-
-    `actions` has each cell's index into the model's actions, or -1 where none is taken.
-    """
-    is_wall = grid.cells < 0
-    is_terminal = (actions < 0) & ~is_wall
-    colour_map = library("colors").ListedColormap([_DECISION_COLOUR, _TERMINAL_COLOUR])
-    image = _draw_cells(
-        ax,
-        grid,
-        np.ma.array(is_terminal.astype(float), mask=is_wall),
-        cmap=colour_map.with_extremes(bad=_WALL_COLOUR),
-        vmin=0,
-        vmax=1,
-    )
-
-    stride = math.ceil(max(actions.shape) / _MOST_ARROWS_ACROSS)
-    first = stride // 2
-    sampled_rows, sampled_columns = np.nonzero(actions[first::stride, first::stride] >= 0)
-    rows = first + stride * sampled_rows
-    columns = first + stride * sampled_columns
-    moves = np.array([grid.arrows[action] for action in actions[rows, columns]]).reshape(-1, 2)
-    rightward, upward = (0.6 * stride * moves).T
-    ax.quiver(
-        columns,
-        rows,
-        rightward,
-        upward,
-        pivot="middle",
-        units="x",
-        scale=1,
-        width=0.05 * stride,
-        color=BLUE,
-    )
-    if stride == 1:
-        texts = dict.fromkeys(map(tuple, np.argwhere(is_terminal)), "end")
-        _write_in_cells(ax, image, texts)
+        texts = {(row, column): scale.text(values[row, column]) for row, column in cells}
+        _write_in_cells(ax, image, texts, scale.longest_text)
     return ax
 
 
 def draw_action_map(ax: Axes, grid: Slice, actions: Array, aspect: Aspect) -> Axes:
     """Colour each cell by its action's amount or name, and on a small grid also write that in it.
 
-    `actions` has each cell's index into the model's actions, or -1 where none is taken.
+    `actions` has each cell's index into the model's actions, or -1 where none is taken. The colours
+    are shared out among all the aspect's actions, so pictures with one aspect can be compared.
     """
     amounts = np.ma.masked_invalid(aspect.amounts(actions))
+    scale = amounts_in(aspect)
     layers = []
-    if len(np.unique(amounts.compressed())) > 2:
-        image = _draw_amounts(ax, grid, amounts)
+    if len(scale) > 2:
+        image = _draw_amounts(ax, grid, amounts, (scale[0], scale[-1]))
         colour_bar = _add_colour_bar(ax, image, aspect.title)
-        if not (amounts % 1).any():
+        if not (scale % 1).any():
             integer_ticks(colour_bar.ax.yaxis)
-        layers.append(image)
-    named = np.where(np.ma.getmaskarray(amounts), actions, -1) if layers else actions
-    if used_in(named) or not layers:
-        labels, categories = aspect.categories(named)
+        layers.append((image, short_texts(scale.tolist())))
+    labels, categories = categories_in(aspect, actions, with_amounts=not layers)
+    if labels or not layers:
         title = None if layers else aspect.title
-        layers.append(_draw_categories(ax, grid, np.ma.masked_less(categories, 0), labels, title))
+        image = _draw_categories(ax, grid, np.ma.masked_less(categories, 0), labels, title)
+        layers.append((image, labels))
     if max(actions.shape) <= _MOST_NAMES_ACROSS and not _is_to_scale(grid):
-        for image in layers:
+        for image, all_texts in layers:
             cells = np.argwhere(~np.ma.getmaskarray(image.get_array()))
             texts = {(row, column): aspect.texts[actions[row, column]] for row, column in cells}
-            _write_in_cells(ax, image, texts)
+            _write_in_cells(ax, image, texts, max(map(len, all_texts), default=1))
     return ax
 
 
-def _draw_amounts(ax: Axes, grid: Slice, amounts: Array) -> Any:
-    """Colour cells on a continuous scale, which is centred on 0 if the amounts have both signs."""
-    if amounts.min() < 0 < amounts.max():
-        limit = 1.15 * np.abs(amounts).max()
-        return _draw_cells(ax, grid, amounts, cmap="RdBu", vmin=-limit, vmax=limit)
-    return _draw_cells(ax, grid, amounts, cmap="cividis")
+def _draw_amounts(ax: Axes, grid: Slice, amounts: Array, limits: tuple[float, float]) -> Any:
+    """Colour cells on a continuous scale, which is centred on 0 if its limits have both signs."""
+    low, high = limits
+    if low < 0 < high:
+        limit = 1.15 * max(-low, high)
+        return draw_cells(ax, grid, amounts, cmap="RdBu", vmin=-limit, vmax=limit)
+    return draw_cells(ax, grid, amounts, cmap="cividis", vmin=low, vmax=high)
 
 
 def _draw_categories(
@@ -141,7 +106,7 @@ def _draw_categories(
     else:
         colours = library().colormaps["cividis"](np.linspace(0, 1, len(labels)))
     colour_map = library("colors").ListedColormap(colours)
-    image = _draw_cells(ax, grid, categories, cmap=colour_map, vmin=-0.5, vmax=colour_map.N - 0.5)
+    image = draw_cells(ax, grid, categories, cmap=colour_map, vmin=-0.5, vmax=colour_map.N - 0.5)
     entries = [
         (library("patches").Patch(color=colour_map(category)), label)
         for category, label in enumerate(labels[:MOST_LEGEND_ENTRIES])
@@ -152,24 +117,29 @@ def _draw_categories(
     return image
 
 
-def _draw_cells(ax: Axes, grid: Slice, numbers: Array, **colouring: Any) -> Any:
+def draw_cells(ax: Axes, grid: Slice, numbers: Array, **colouring: Any) -> Any:
     """Draw a number for each cell as an image, on axes that are labelled with the variables."""
     assert grid.y is not None
     ax.set(xlabel=plain_text(grid.x.name), ylabel=plain_text(grid.y.name))
     if _is_to_scale(grid):
         edges = _cell_edges(ax.xaxis, grid.x), _cell_edges(ax.yaxis, grid.y)
         return ax.pcolormesh(*edges, numbers, rasterized=True, **colouring)
-    is_nearly_square = max(numbers.shape) <= 1.5 * min(numbers.shape)
     image = ax.imshow(
         numbers,
         origin="upper" if grid.runs_down else "lower",
-        aspect="equal" if grid.arrows or is_nearly_square else "auto",
+        aspect="equal" if has_square_cells(grid) else "auto",
         interpolation="nearest",
         **colouring,
     )
     name_ticks(ax.xaxis, grid.x.items)
     name_ticks(ax.yaxis, grid.y.items)
     return image
+
+
+def has_square_cells(grid: Slice) -> bool:
+    """Return whether cells are drawn square, as in a grid world or a nearly square grid."""
+    is_nearly_square = max(grid.cells.shape) <= 1.5 * min(grid.cells.shape)
+    return bool(grid.arrows) or (is_nearly_square and not _is_to_scale(grid))
 
 
 def _is_to_scale(grid: Slice) -> bool:
@@ -200,28 +170,41 @@ def _add_colour_bar(ax: Axes, image: Any, label: str) -> Any:
     return ax.figure.colorbar(image, cax=beside, label=plain_text(label))
 
 
-def _write_in_cells(ax: Axes, image: Any, texts: Mapping[tuple[int, int], str]) -> None:
-    """Write texts by row and column, in white on dark cells, unless they would be too small."""
-    font_size = _fitting_font_size(ax, image, max(map(len, texts.values()), default=1))
+def _write_in_cells(
+    ax: Axes, image: Any, texts: Mapping[tuple[int, int], str], n_characters: int
+) -> None:
+    """Write texts by row and column, in white on dark cells, unless they would be too small.
+
+    Their size is that at which `n_characters` fit.
+    """
+    font_size = _fitting_font_size(ax, image, n_characters)
     if font_size < _SMALLEST_FONT:
         return
-    colours = image.to_rgba(image.get_array())
+    inks = inks_on(image)
     for (row, column), text in texts.items():
-        red, green, blue, opacity = colours[row, column]
-        brightness = 0.3 * red + 0.6 * green + 0.1 * blue
-        ink = "white" if opacity and brightness < 0.48 else "black"
-        ax.text(
-            column, row, plain_text(text), ha="center", va="center", fontsize=font_size, color=ink
-        )
+        style = {"fontsize": font_size, "color": inks[row, column], "in_layout": False}
+        ax.text(column, row, plain_text(text), ha="center", va="center", **style)
+
+
+def inks_on(image: Any) -> Array:
+    """Return for each cell of an image the colour that can be read on it: white or black."""
+    colours = image.to_rgba(image.get_array())
+    is_dark = (colours[..., :3] @ (0.3, 0.6, 0.1) < 0.48) & (colours[..., 3] > 0)
+    return np.where(is_dark, "white", "black")
+
+
+def points_per_cell(ax: Axes, image: Any) -> tuple[float, float]:
+    """Return about how wide and how high a cell of the image will be."""
+    n_rows, n_columns = image.get_array().shape
+    figure_size = _POINTS_PER_INCH * ax.figure.get_size_inches()
+    width, height = figure_size * ax.get_position(original=True).size / (n_columns, n_rows)
+    if ax.get_aspect() != "auto":
+        width = height = min(width, height)
+    return width, height
 
 
 def _fitting_font_size(ax: Axes, image: Any, n_characters: int) -> float:
     """Return the size, in points, at which so many characters fit in a cell of the image."""
-    n_rows, n_columns = image.get_array().shape
-    figure_size = _POINTS_PER_INCH * ax.figure.get_size_inches()
-    axes_size = figure_size * ax.get_position(original=True).size
-    cell_width, cell_height = axes_size / (n_columns, n_rows)
-    if ax.get_aspect() != "auto":
-        cell_width = cell_height = min(cell_width, cell_height)
+    cell_width, cell_height = points_per_cell(ax, image)
     width_in_ems = 0.3 + 0.62 * n_characters
     return float(min(_LARGEST_FONT, cell_width / width_in_ems, 0.8 * cell_height))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.plots.scales import amounts_in, categories_in
 from mdpkit.plots.style import (
     BLUE,
     MOST_LEGEND_ENTRIES,
@@ -53,14 +54,15 @@ def draw_action_lines(ax: Axes, grid: Slice, actions: Array, aspect: Aspect) -> 
     are marked at the foot of the plot.
     """
     heights = aspect.amounts(actions)
-    names, categories = aspect.categories(np.where(np.isnan(heights), actions, -1))
-    has_amounts = not np.isnan(heights).all()
+    names, categories = categories_in(aspect, actions, with_amounts=False)
+    scale = amounts_in(aspect)
+    has_amounts = len(scale) > 0
     style: dict[str, Any] = {"marker": "o", "markersize": 6 if actions.size <= MOST_MARKERS else 3}
     if not has_amounts:
         heights = np.where(categories >= 0, categories, np.nan)
         name_ticks(ax.yaxis, names)
         ax.set_ylim(-0.5, max(1, len(names)) - 0.5)
-    is_whole = not (heights % 1 > 0).any()
+    is_whole = not (scale % 1).any()
     if is_whole and has_amounts:
         integer_ticks(ax.yaxis)
     if not is_whole:
@@ -68,6 +70,9 @@ def draw_action_lines(ax: Axes, grid: Slice, actions: Array, aspect: Aspect) -> 
     elif grid.y is None:
         style["linestyle"] = ""
     entries = _draw_rows(ax, grid, heights, VERMILION, style)
+    if has_amounts:
+        ax.update_datalim([(0, scale[0]), (0, scale[-1])], updatex=False)
+        ax.autoscale_view()
     if has_amounts and names:
         entries = _mark_at_foot(ax, grid.x, names[:MOST_LEGEND_ENTRIES], categories[0])
     return label_axes(ax, grid.x.name, aspect.title, entries, grid.y.name if grid.y else None)

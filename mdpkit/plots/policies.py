@@ -1,14 +1,18 @@
 """A policy's actions on a slice, at one time or at all, and the picture that suits them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import input_error
-from mdpkit.plots.heat_maps import draw_action_map, draw_arrow_map
+from mdpkit.plots.grid_worlds import draw_arrow_map
+from mdpkit.plots.heat_maps import draw_action_map
 from mdpkit.plots.lines import draw_action_lines, suits_lines
+from mdpkit.plots.paths import likeliest_path
+from mdpkit.plots.scales import categories_in
 from mdpkit.plots.style import Axes
 from mdpkit.report.choices import Aspect
 from mdpkit.report.slices import Axis, Slice, time_shown
@@ -26,27 +30,30 @@ class PolicyView:
     grid: Slice
     actions: Array
     """Each cell's index into the model's actions, or -1 where none is taken."""
+    path: Sequence[int] = ()
+    """In a grid world, the states along the likeliest path from the start."""
 
     def draw(self, aspect: Aspect, ax: Axes) -> Axes:
         """Draw one aspect of the actions. Several rows are lines only if all have amounts."""
         grid, actions = self.grid, self.actions
         ax.set_title(self.title)
         if grid.arrows:
-            return draw_arrow_map(ax, grid, actions)
-        has_only_amounts = not np.isnan(aspect.amounts(actions[actions >= 0])).any()
-        if grid.y is None or (has_only_amounts and suits_lines(grid)):
+            return draw_arrow_map(ax, grid, actions, self.path)
+        names, _ = categories_in(aspect, actions, with_amounts=False)
+        if grid.y is None or (not names and suits_lines(grid)):
             return draw_action_lines(ax, grid, actions, aspect)
         return draw_action_map(ax, grid, actions, aspect)
 
 
 def policy_view(solution: Solution, grid: Slice, time: int | None) -> PolicyView:
     """Return the policy at a time. By default that is each state's own, or else 0."""
+    path = likeliest_path(solution.policy) if grid.arrows and not time else []
     if time is None:
         solution = solution.at_own_times()
         time = 0
     subject = "policy" if solution.policy.weights is None else "likeliest action"
     title = subject + time_shown(solution, time)
-    return PolicyView(title, grid, grid.action_indices(solution, time))
+    return PolicyView(title, grid, grid.action_indices(solution, time), path)
 
 
 def schedule_view(solution: Solution, row: Slice) -> PolicyView:

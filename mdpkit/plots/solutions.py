@@ -77,14 +77,15 @@ def plot(
         if mdp.horizon is None or time is not None:
             raise input_error("time can be an axis only under a horizon, and if no time is given")
         x, y = y if x == "time" else x, None
-    grid = _slice(mdp, x, y, fix, one_row=is_over_time)
+    grid = slice_to_draw(mdp, x, y, fix, one_row=is_over_time)
     _check_time(mdp, time)
     if time is None and not is_over_time:
         solution = solution.at_own_times()
 
     has_choices = len(mdp.actions) > 1
     has_horizon = mdp.horizon is not None
-    shows_all_times = has_horizon and grid.y is None and time is None and solution.times is None
+    has_times = is_over_time or (mdp.horizon or 0) > 1
+    shows_all_times = has_times and grid.y is None and time is None and solution.times is None
     plotters: list[Callable[[Axes], Axes]] = []
     if has_choices and not mdp.states.variables:
         plotters.append(partial(plot_q, solution))
@@ -130,7 +131,7 @@ def plot_values(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
-    grid = _slice(solution.mdp, x, y, fix)
+    grid = slice_to_draw(solution.mdp, x, y, fix)
     _check_time(solution.mdp, time)
     return _draw_values(solution, grid, time, axes_for(ax))
 
@@ -147,8 +148,9 @@ def plot_policy(
 ) -> Axes:
     """Plot the action over one variable, or in each cell of a grid over two.
 
-    A choice is drawn as its value, and actions that move across the grid are arrows. A stochastic
-    policy shows its likeliest action.
+    A choice is drawn as its value, and actions that move across the grid are arrows. With those
+    come the start, the terminal cells and the likeliest path. A stochastic policy shows its
+    likeliest action.
 
     Args:
         solution: A result of `solve` or `evaluate`.
@@ -166,7 +168,7 @@ def plot_policy(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
-    view = policy_view(solution, _slice(solution.mdp, x, y, fix), time)
+    view = policy_view(solution, slice_to_draw(solution.mdp, x, y, fix), time)
     return view.draw(aspects_of(solution.mdp, view.actions, choice)[0], axes_for(ax))
 
 
@@ -194,7 +196,7 @@ def plot_schedule(
         SpecError: If there is no horizon, `x` or `fix` does not fit the model, or matplotlib is
             missing.
     """
-    view = schedule_view(solution, _slice(solution.mdp, x, None, fix, one_row=True))
+    view = schedule_view(solution, slice_to_draw(solution.mdp, x, None, fix, one_row=True))
     return view.draw(aspects_of(solution.mdp, view.actions, choice)[0], axes_for(ax))
 
 
@@ -248,8 +250,13 @@ def _write_above_axis(ax: Axes, position: float, text: str) -> None:
     ax.text(position, 0.02, text, transform=transform, ha="center", va="bottom", rotation=90)
 
 
+def value_name(mdp: MDP) -> str:
+    """Return what an axis or a colour bar calls the model's values."""
+    return "expected cost" if mdp.objective == "cost" else "value"
+
+
 def _draw_values(solution: Solution, grid: Slice, time: int | None, ax: Axes) -> Axes:
-    name = "expected cost" if solution.objective == "cost" else "value"
+    name = value_name(solution.mdp)
     if time is None:
         solution = solution.at_own_times()
     has_bias = solution.bias is not None and not np.isnan(solution.bias).all()
@@ -278,7 +285,7 @@ def _check_time(mdp: MDP, time: int | None) -> None:
         raise input_error(f"the time must be from 0 to {mdp.horizon - 1}, not {time}")
 
 
-def _slice(mdp: MDP, x: str | None, y: str | None, fix: Fix, one_row: bool = False) -> Slice:
+def slice_to_draw(mdp: MDP, x: str | None, y: str | None, fix: Fix, one_row: bool = False) -> Slice:
     """Return the slice to draw. A model with listed states has them all in one row.
 
     Unless the axes are named, a variable with few values gives the rows, which become lines.
@@ -295,11 +302,20 @@ def _state_names(mdp: MDP) -> list[str]:
     return [str(name) for name in mdp.states.names_at(np.arange(mdp.n_states))]
 
 
+def title_of(grid: Slice) -> str:
+    """Return the model's name, and the values at which its other variables are held."""
+    held = [f"{name}={short_texts([value])[0]}" for name, value in grid.fixed.items()]
+    return ", ".join(part for part in (grid.mdp.name, *held) if part)
+
+
 def _panels_for(grid: Slice, count: int) -> list[Axes]:
     """Return new axes side by side, or one above the other for a wide grid world."""
-    held = [f"{name}={short_texts([value])[0]}" for name, value in grid.fixed.items()]
-    title = ", ".join(part for part in (grid.mdp.name, *held) if part)
+    title = title_of(grid)
     height, width = grid.cells.shape
-    if grid.arrows and width >= 2 * height:
-        return panels(count, title, (7.5, 2.8), stacked=True)
-    return panels(count, title, (5.6, 4.4))
+    if not grid.arrows:
+        return panels(count, title, (5.6, 4.4))
+    is_wide = width >= 2 * height
+    axes = panels(count, title, (7.5, 3.0) if is_wide else (5.6, 4.8), stacked=is_wide)
+    # Square cells leave slack, which only this layout keeps from pushing the legend off the page.
+    axes[0].figure.set_layout_engine("compressed")
+    return axes

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -130,21 +131,27 @@ def integer_ticks(axis: Any) -> None:
     )
 
 
-def check_can_save(path: Path) -> None:
+def check_can_save(path: Path, formats: Sequence[str] = FORMATS) -> None:
     """Raise before any work is done if the name has no picture format, or matplotlib is missing."""
-    if path.suffix.lower() not in FORMATS:
+    if path.suffix.lower() not in formats:
         raise input_error(
             f"the name {path} gives no picture format",
-            remedy=f"End it in one of: {listing(FORMATS)}.",
+            remedy=f"End it in one of: {listing(formats)}.",
         )
     library()
 
 
 def save(ax: Axes, path: Path) -> None:
     """Write the whole figure that these axes are on, in the format that the name ends in."""
-    with replacing(path) as out, warnings.catch_warnings(record=True, action="always") as caught:
+    with replacing(path) as out, noting_missing_glyphs():
         ax.figure.savefig(out.buffer, format=path.suffix.lower().removeprefix("."), dpi=130)
-    # Matplotlib warns of each missing character, where one message will do.
+
+
+@contextmanager
+def noting_missing_glyphs() -> Iterator[None]:
+    """Log one message, where matplotlib would warn of each character that its font lacks."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield
     if any("Glyph" in str(warning.message) for warning in caught):
         log.warning(
             "The font lacks some characters of your names. "

@@ -74,7 +74,7 @@ class Slice:
 
     def action_indices(self, solution: Solution, time: int = 0) -> Array:
         """Return each cell's likeliest action as an index, or -1 where no action is taken."""
-        actions = _likeliest_actions(solution.policy, time)
+        actions = likeliest_actions(solution.policy, time)
         if solution.times is not None:
             actions[solution.times == self.mdp.horizon] = -1
         return self.lay_out(actions, -1)
@@ -117,7 +117,7 @@ def time_shown(solution: Solution, time: int = 0) -> str:
     return f" at time {time}" if solution.times is None else " at each state's own time"
 
 
-def _likeliest_actions(policy: Policy, time: int) -> Array:
+def likeliest_actions(policy: Policy, time: int) -> Array:
     """Return the index of each state's likeliest action at a time, or -1 if it is terminal."""
     if policy.weights is None:
         return policy.action_indices(time)

@@ -8,6 +8,7 @@ import pytest
 from models import compiled
 
 import mdpkit
+from mdpkit.plots import style
 from mdpkit.report.policy_map import write_map
 from mdpkit.report.slices import slice_of
 
@@ -193,3 +194,52 @@ def test_nor_has_one_that_the_held_variables_decide():
     grid = slice_of(mdp)
     assert (grid.x.name, grid.y, grid.fixed) == ("b", None, {"a": 0, "c": 0})
     assert np.shape(grid.cells) == (1, 3)
+
+
+def marks(solution, **options):
+    """What the policy's panel marks: cells as (column, row), and the path's corners in order."""
+    ax = mdpkit.plot_policy(solution, style.panels(1, None)[0], **options)
+    found = {}
+    for drawn in ax.collections[1:]:
+        if drawn.get_label() == "likeliest path":
+            steps = drawn.get_segments()
+            points = [steps[0][0], *(step[1] for step in steps)]
+        else:
+            points = drawn.get_offsets()
+        found[drawn.get_label()] = [tuple(point) for point in points]
+    assert set(found) <= {text.get_text() for text in ax.get_legend().get_texts()}
+    return found
+
+
+def test_the_maze_has_its_start_its_ends_and_its_path():
+    assert marks(mdpkit.solve(mdpkit.load("maze"))) == {
+        "start": [(0, 2)],
+        "terminal": [(3, 0), (3, 1)],
+        "likeliest path": [(0, 2), (0, 1), (0, 0), (1, 0), (2, 0), (3, 0)],
+    }
+
+
+def test_the_path_through_the_wind_has_the_known_15_steps():
+    solution = mdpkit.solve(windy(SIDES, more="initial = { row = 3, column = 0 }"))
+    path = marks(solution)["likeliest path"]
+    assert (len(path) - 1, path[3:7], path[-1]) == (15, [(3, 3), (4, 2), (5, 1), (6, 0)], (7, 3))
+
+
+def test_the_path_ends_where_most_runs_do():
+    """14 in 17 runs reach the goal, though one into a hole is likelier than any that does."""
+    path = marks(mdpkit.solve(lake(SIDES)))["likeliest path"]
+    assert path == [(0, 0), (0, 1), (0, 2), (1, 2), (1, 3), (2, 3), (3, 3)]
+
+
+def test_a_path_that_cannot_end_stops_when_it_closes_a_loop():
+    maze = mdpkit.load("maze", parameters={"slip": 0}, discount=0.9)
+    circling = mdpkit.evaluate(maze, lambda state: "go(up)" if state["row"] else "go(down)")
+    assert marks(circling)["likeliest path"] == [(0, 2), (0, 1), (0, 0), (0, 1)]
+    assert "likeliest path" not in marks(mdpkit.evaluate(maze, lambda state: "go(left)"))
+
+
+def test_under_a_horizon_the_path_has_so_many_steps():
+    maze = mdpkit.load("maze", horizon=2)
+    solution = mdpkit.evaluate(maze, lambda state: "go(right)")
+    assert marks(solution)["likeliest path"] == [(0, 2), (1, 2), (2, 2)]
+    assert "likeliest path" not in marks(solution, time=1)

@@ -1,6 +1,7 @@
 """Graphs, plots, the map in the terminal, and data frames."""
 
 import io
+import re
 import xml.etree.ElementTree as ET
 
 import networkx as nx
@@ -12,6 +13,7 @@ from models import compiled, listed
 import mdpkit
 from mdpkit.plots import style
 from mdpkit.plots.graph_formats import rendered
+from mdpkit.plots.graph_view import natural_rows
 from mdpkit.readers.bundled import bundled_specs
 
 HOSTILE = ['a"]; evil [label="', "<b>&amp;</b>", "$x^$ \\N", "-->|`z`", "bell\a"]
@@ -277,3 +279,23 @@ def test_frames():
         "q[wait]",
         "q[cut]",
     ]
+
+
+@pytest.mark.parametrize("name", ["tmaze", "two starts"])
+def test_the_start_arrows_are_short(name):
+    if name == "two starts":
+        ring = ((str(k), "x", str((k + 1) % 6), 1) for k in range(6))
+        mdp = listed(*ring, discount=0.5, initial={"0": 0.5, "3": 0.5})
+    else:
+        mdp = mdpkit.load(name)
+    graph = mdpkit.to_networkx(mdp)
+    svg = ET.fromstring(rendered(graph, "svg", natural_rows(mdp, graph)))
+    arrows = [
+        group.find("{*}path").get("d")
+        for group in svg.iterfind(".//{*}g[@class='edge']")
+        if group.find("{*}title").text.startswith("start")
+    ]
+    assert len(arrows) == np.count_nonzero(mdp.initial)
+    for arrow in arrows:
+        points = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", arrow), float)
+        assert np.ptp(points, axis=0).max() < 30
