@@ -13,7 +13,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.plots import style
 from mdpkit.plots.frames import Figure, Frames
 from mdpkit.plots.iterates import induction_iterates, method_iterates, value_iterates
-from mdpkit.plots.solutions import Fix, slice_to_draw, title_of, value_name
+from mdpkit.plots.layout import Fix, slice_to_draw, title_of, value_name
 from mdpkit.report.slices import Slice
 from mdpkit.solvers.arguments import check_model
 from mdpkit.solvers.methods.backward_induction import BackwardInduction

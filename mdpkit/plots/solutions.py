@@ -1,8 +1,7 @@
 """A solution's values, policy and Q values, plotted over the model's own variables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.names import name_of
 from mdpkit.model.mdp import MDP
 from mdpkit.plots.heat_maps import draw_value_map
+from mdpkit.plots.layout import Fix, panels_for, slice_to_draw, state_names, value_name
 from mdpkit.plots.lines import draw_value_lines, suits_lines
 from mdpkit.plots.policies import policy_view, schedule_view
 from mdpkit.plots.style import (
@@ -22,19 +22,15 @@ from mdpkit.plots.style import (
     label_axes,
     line_style,
     name_ticks,
-    panels,
 )
 from mdpkit.report.choices import aspects_of
-from mdpkit.report.digits import short_texts, with_short_numbers
-from mdpkit.report.slices import Axis, Slice, slice_of, time_shown
+from mdpkit.report.digits import with_short_numbers
+from mdpkit.report.slices import Slice, time_shown
 from mdpkit.solvers.solution import Solution
 
 _MOST_POLICY_PANELS = 3
 _MOST_STATES_WITH_BARS = 40
 _BAR_GROUP_WIDTH = 0.8
-
-Fix = Mapping[str, Any] | None
-"""The values at which variables are held, by name."""
 
 
 def plot(
@@ -99,7 +95,7 @@ def plot(
         plotters += [partial(view.draw, aspect) for aspect in aspects]
 
     if axes is None:
-        axes = _panels_for(grid, len(plotters))
+        axes = panels_for(grid, len(plotters))
     flat_axes = np.ravel(np.array(axes, object))
     return [plotter(ax) for plotter, ax in zip(plotters, flat_axes, strict=False)]
 
@@ -234,7 +230,7 @@ def plot_q(solution: Solution, ax: Axes | None = None) -> Axes:
         else:
             [drawn] = ax.plot(mdp.pair_states[pairs], q[pairs], ".", color=colour)
         entries.append((drawn, name))
-    name_ticks(ax.xaxis, with_short_numbers(_state_names(mdp)))
+    name_ticks(ax.xaxis, with_short_numbers(state_names(mdp)))
     if mdp.horizon is None:
         infinite = np.flatnonzero(np.isinf(solution.q_values))[:MOST_MARKERS]
         for position, value in zip(bar_centres(infinite), solution.q_values[infinite], strict=True):
@@ -248,11 +244,6 @@ def _write_above_axis(ax: Axes, position: float, text: str) -> None:
     """Write vertical text at the foot of the plot, in place of a bar that cannot be drawn."""
     transform = ax.get_xaxis_transform()
     ax.text(position, 0.02, text, transform=transform, ha="center", va="bottom", rotation=90)
-
-
-def value_name(mdp: MDP) -> str:
-    """Return what an axis or a colour bar calls the model's values."""
-    return "expected cost" if mdp.objective == "cost" else "value"
 
 
 def _draw_values(solution: Solution, grid: Slice, time: int | None, ax: Axes) -> Axes:
@@ -283,39 +274,3 @@ def _check_time(mdp: MDP, time: int | None) -> None:
         raise input_error("a time can be shown only under a horizon that counts decisions")
     if not 0 <= time < mdp.horizon:
         raise input_error(f"the time must be from 0 to {mdp.horizon - 1}, not {time}")
-
-
-def slice_to_draw(mdp: MDP, x: str | None, y: str | None, fix: Fix, one_row: bool = False) -> Slice:
-    """Return the slice to draw. A model with listed states has them all in one row.
-
-    Unless the axes are named, a variable with few values gives the rows, which become lines.
-    """
-    if not (mdp.states.variables or x or y or fix):
-        names = Axis("state", [*_state_names(mdp)])
-        return Slice(mdp, x=names, y=None, cells=np.arange(mdp.n_states)[np.newaxis], fixed={})
-    grid = slice_of(mdp, x, y, fix, one_row=one_row)
-    may_turn = x is None and y is None and not suits_lines(grid) and not grid.arrows
-    return grid.transposed() if may_turn and suits_lines(grid.transposed()) else grid
-
-
-def _state_names(mdp: MDP) -> list[str]:
-    return [str(name) for name in mdp.states.names_at(np.arange(mdp.n_states))]
-
-
-def title_of(grid: Slice) -> str:
-    """Return the model's name, and the values at which its other variables are held."""
-    held = [f"{name}={short_texts([value])[0]}" for name, value in grid.fixed.items()]
-    return ", ".join(part for part in (grid.mdp.name, *held) if part)
-
-
-def _panels_for(grid: Slice, count: int) -> list[Axes]:
-    """Return new axes side by side, or one above the other for a wide grid world."""
-    title = title_of(grid)
-    height, width = grid.cells.shape
-    if not grid.arrows:
-        return panels(count, title, (5.6, 4.4))
-    is_wide = width >= 2 * height
-    axes = panels(count, title, (7.5, 3.0) if is_wide else (5.6, 4.8), stacked=is_wide)
-    # Square cells leave slack, which only this layout keeps from pushing the legend off the page.
-    axes[0].figure.set_layout_engine("compressed")
-    return axes
