@@ -14,6 +14,7 @@ _MODULE_OF_COMMAND = {
     "solve": "commands",
     "evaluate": "commands",
     "frontier": "trade_offs",
+    "explain": "explaining",
     "check": "commands",
     "simulate": "sampling",
     "learn": "sampling",

@@ -56,6 +56,7 @@ class Draft:
     name: str | None = None
     description: str | None = None
     policies: Mapping[str, Callable[[MDP], Any]] = field(default_factory=dict)
+    vocabulary: object | None = None
     remarks: Sequence[str] = ()
     structure: Sequence[str] = ()
     is_all_reachable: bool = False
@@ -115,6 +116,7 @@ def build(draft: Draft) -> MDP:
         name=draft.name,
         description=draft.description,
         policies=dict(draft.policies),
+        vocabulary=draft.vocabulary,
         remarks=tuple(draft.remarks),
         structure=tuple(draft.structure),
         parameters={},

@@ -102,7 +102,7 @@ def product(factors: Sequence[Factor], limits: Limits) -> Matrix:
     blocks = []
     n_entries = 0
     for rows in _blocks_of_rows(largest_offsets):
-        block = _rows_of_product(factors, rows)
+        block = rows_of_product(factors, rows)
         n_entries += block.nnz
         limits.check_transitions(n_entries)
         block.sort_indices()
@@ -120,7 +120,8 @@ def _blocks_of_rows(offsets: Array) -> list[slice]:
     return [slice(start, stop) for start, stop in zip(starts, stops, strict=True)]
 
 
-def _rows_of_product(factors: Sequence[Factor], rows: slice | Array) -> Matrix:
+def rows_of_product(factors: Sequence[Factor], rows: slice | Array) -> Matrix:
+    """Some rows of the product, at the cost of only those."""
     block = written_out(factors[0])[rows]
     for factor in factors[1:]:
         if isinstance(factor, BlockMatrix):
@@ -134,7 +135,7 @@ def _refuse_by_sample(factors: Sequence[Factor], limits: Limits) -> None:
     """Raise `LimitError` at once if a few random rows show that the product is far too large."""
     n_rows = factors[0].shape[0]
     samples = np.random.default_rng(0).integers(n_rows, size=(_SAMPLES, _ROWS_PER_SAMPLE))
-    fewest_entries = min(_rows_of_product(factors, rows).nnz for rows in samples)
+    fewest_entries = min(rows_of_product(factors, rows).nnz for rows in samples)
     estimate = fewest_entries * n_rows // _ROWS_PER_SAMPLE
     if estimate > 1.5 * limits.max_transitions:
         finding = f"the steps multiply out to about {estimate:,} transitions"

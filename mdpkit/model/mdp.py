@@ -119,6 +119,7 @@ class MDP(Displayed):
         name: The model's name, if it has one.
         description: What the model's author says about it, if anything.
         policies: For each policy that the spec names, a function from this model to the `Policy`.
+        vocabulary: For a model from a spec, its names, in which `explain` writes a rule.
         remarks: What the reader found that looks unintended. `warnings` includes these.
         structure: What the compiler found that it could exploit, in sentences that `check` shows.
         parameters: The overrides with which the model was loaded, as plain data.
@@ -151,6 +152,7 @@ class MDP(Displayed):
     name: str | None
     description: str | None
     policies: Mapping[str, Callable[[MDP], Any]]
+    vocabulary: object | None
     remarks: tuple[str, ...]
     structure: tuple[str, ...]
     parameters: Mapping[str, Any]

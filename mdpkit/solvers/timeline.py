@@ -4,6 +4,7 @@ If a variable counts the weeks, week 10 is only ever met at time 10. What one wo
 0 is then of no interest, and is often another action.
 """
 
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -72,21 +73,41 @@ def values_at(mdp: MDP, policy: Policy | None, times: Array, tolerance: float) -
         mdp.horizon_values.copy(), np.zeros(mdp.n_states), np.full(mdp.n_pairs, np.nan)
     )
     row_times = times[mdp.pair_states]
+
+    def keep(stage: Stage) -> None:
+        is_now = times == stage.time
+        np.copyto(kept.values, stage.values, where=is_now)
+        np.copyto(kept.errors, stage.errors, where=is_now)
+        q = spread(mdp, stage.time, stage.q, np.nan)
+        np.copyto(kept.q, q, where=row_times == stage.time)
+
+    repeat_induction(mdp, policy, tolerance, keep, set(np.unique(times).tolist()))
+    return kept
+
+
+def repeat_induction(
+    mdp: MDP,
+    policy: Policy | None,
+    tolerance: float,
+    see: Callable[[Stage], None],
+    times: Container[int],
+) -> None:
+    """Repeat the backward induction, for this policy or the best, and show some times' stages.
+
+    Each has the Q values of all the rows that are available then, and not only the policy's.
+    """
+    assert mdp.horizon is not None
     with solving(mdp.at_time(0)) as operator:
         problem = Problem.of(mdp, operator, policy)
 
-        def keep(stage: Stage) -> None:
-            is_now = times == stage.time
-            if is_now.any():
-                np.copyto(kept.values, stage.values, where=is_now)
-                np.copyto(kept.errors, stage.errors, where=is_now)
-                q = stage.q
-                if policy is not None:
-                    q = problem.operator_at(stage.time).q(stage.next_values)
-                np.copyto(kept.q, spread(mdp, stage.time, q, np.nan), where=row_times == stage.time)
+        def show(stage: Stage) -> None:
+            if stage.time not in times:
+                return
+            if policy is not None:
+                stage = stage._replace(q=problem.operator_at(stage.time).q(stage.next_values))
+            see(stage)
 
         if mdp.question.logit is None:
-            solve_finite_horizon(problem, mdp.horizon, Options(tolerance), Monitor(), keep)
+            solve_finite_horizon(problem, mdp.horizon, Options(tolerance), Monitor(), show)
         else:
-            soft_induction(mdp, problem, Options(tolerance), Monitor(), keep)
-    return kept
+            soft_induction(mdp, problem, Options(tolerance), Monitor(), show)

@@ -102,7 +102,7 @@ class Constants:
 
     def __init__(self, scope: Scope, problems: Problems, *, in_continuous_time: bool) -> None:
         self._in_continuous_time = in_continuous_time
-        self._scope = scope
+        self.scope = scope
         self._problems = problems
         self._known: dict[tuple[Written, bool], float] = {}
 
@@ -126,7 +126,7 @@ class Constants:
             self._known[key] = np.nan
             own_problems = Problems()
             with own_problems.gathering():
-                node = self._scope.resolve(written, site)
+                node = self.scope.resolve(written, site)
                 if self._in_continuous_time:
                     refuse_time_with_timing(node)
                 if timed is not None and TIME in node.uses:

@@ -39,6 +39,7 @@ from mdpkit.readers.spec.listed_timing import (
 from mdpkit.readers.spec.question import question_of
 from mdpkit.readers.spec.schema import Spec
 from mdpkit.readers.spec.slips_in_rates import check_loose_ends, lone_action_remarks
+from mdpkit.statespace.vocabulary import Vocabulary
 
 
 def compile_listed(spec: Spec, columns: Columns, scope: Scope) -> MDP:
@@ -93,7 +94,7 @@ class _ListedReader:
         terminal_values = self._final_values("terminal_value", is_terminal, np.zeros(len(states)))
         horizon_values = self._final_values("horizon_value", ~is_terminal, terminal_values)
         initial = self._initial()
-        policies = policies_of(spec, criterion.horizon, self.constants, self.limits, problems)
+        policies = policies_of(spec, criterion.horizon, self.constants, states, actions, problems)
         measure_sites = {name: ROOT / "measure_rates" / name for name in spec.measure_rates}
         measure_sites |= self.columns.measure_sites()
         question = question_of(spec, measure_sites, criterion, self.scope, problems)
@@ -143,6 +144,7 @@ class _ListedReader:
             name=spec.name,
             description=spec.description,
             policies=policies,
+            vocabulary=Vocabulary(self.scope),
             remarks=remarks,
             limits=self.limits,
             make_outcomes=outcomes,

@@ -1,31 +1,37 @@
-"""Reading the `[policies]` of the listed form, each of which is a table from state to action."""
+"""Reading the `[policies]` of the listed form, each a table by state or an expression."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from mdpkit.base.errors import ROOT, KeyLocation, Problems
-from mdpkit.base.limits import Limits
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_input import policy_from_table
 from mdpkit.readers.spec.listed_cells import Constants
 from mdpkit.readers.spec.listed_times import TimedCells, TimedPolicy
 from mdpkit.readers.spec.schema import Spec
+from mdpkit.statespace.policies import listed_policy
 
 
 def policies_of(
-    spec: Spec, horizon: int | None, constants: Constants, limits: Limits, problems: Problems
+    spec: Spec,
+    horizon: int | None,
+    constants: Constants,
+    states: Sequence[str],
+    actions: Sequence[str],
+    problems: Problems,
 ) -> dict[str, Callable[[MDP], Policy]]:
     """Return, for each named policy, a function that makes it from the finished model."""
     policies: dict[str, Callable[[MDP], Policy]] = {}
-    for name, table in spec.policies.items():
+    scope = constants.scope
+    for name, written in spec.policies.items():
         site = ROOT / "policies" / name
-        if isinstance(table, str):
-            message = "in the listed form, a policy is a table from state to action"
-            problems.add(message, site)
+        if isinstance(written, str):
+            with problems.gathering():
+                policies[name] = listed_policy(written, site, scope, states, actions)
         else:
-            policies[name] = _policy(table, site, constants, TimedCells(horizon, limits))
+            policies[name] = _policy(written, site, constants, TimedCells(horizon, scope.limits))
     return policies
 
 

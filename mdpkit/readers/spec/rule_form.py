@@ -12,6 +12,7 @@ from mdpkit.base.text import listing
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.build import constant
 from mdpkit.expressions.label_checks import check_parameter_spellings
+from mdpkit.expressions.resolver import ActionSignatures
 from mdpkit.expressions.scope import Scope
 from mdpkit.expressions.tree import Node
 from mdpkit.model.criterion import Criterion, Unspecified
@@ -22,6 +23,7 @@ from mdpkit.readers.spec.domains import define_shape, grid_of, labels_of, variab
 from mdpkit.readers.spec.question import question_of
 from mdpkit.readers.spec.rule_events import EventReader
 from mdpkit.readers.spec.rule_steps import ExpressionReader, StepReader
+from mdpkit.readers.spec.rule_vocabulary import vocabulary_of
 from mdpkit.statespace.placement import Grid
 from mdpkit.statespace.rules.assemble import assemble
 from mdpkit.statespace.rules.hoisting import hoisted
@@ -85,7 +87,8 @@ class _ProgramReader:
         terminal_value = self.expressions.optional(spec.terminal_value, ROOT / "terminal_value")
         horizon_value = self.expressions.optional(spec.horizon_value, ROOT / "horizon_value")
         initial = self._initial()
-        policies = self._policies(actions)
+        signatures = {action.name: [choice.kind for choice in action.choices] for action in actions}
+        policies = self._policies(signatures)
         question = question_of(spec, self._measure_sites(), criterion, self.scope, problems)
         header.check_swallowed_keys(self.scope, problems)
         check_parameter_spellings(self.scope.meanings, problems)
@@ -112,6 +115,7 @@ class _ProgramReader:
             terminal_value=terminal_value,
             horizon_value=horizon_value,
             policies=policies,
+            vocabulary=vocabulary_of(spec, self.scope, variables, signatures),
             remarks=(
                 *header.name_remarks(self.scope),
                 *dict.fromkeys(self.remarks + self.events.remarks),
@@ -249,8 +253,7 @@ class _ProgramReader:
                 self.problems.add(f"an initial value cannot depend on {node.first_use}", node.site)
         return nodes
 
-    def _policies(self, actions: list[Step]) -> dict[str, Node]:
-        signatures = {action.name: [choice.kind for choice in action.choices] for action in actions}
+    def _policies(self, signatures: ActionSignatures) -> dict[str, Node]:
         policies = {}
         for name, written in self.spec.policies.items():
             site = ROOT / "policies" / name

@@ -219,7 +219,7 @@ class Spec(Keys):
         terminal: Where the process stops: a list of states, or in the rule form a condition.
         terminal_value: The value of a terminal state.
         horizon_value: The value of any other state when the horizon ends.
-        policies: Named policies: tables from state to action, or in the rule form expressions.
+        policies: Named policies: expressions, or in the listed form also tables by state.
         summary: Named expressions of the measures' expectations, and of `value`.
         constraints: Named inequalities that are linear in the measures' expectations.
         logit: The scale of a Gumbel shock on every action, which is seen before choosing.

@@ -16,11 +16,11 @@ from mdpkit.model.build import Draft
 from mdpkit.model.criterion import has_horizon
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.states import VariableStates
+from mdpkit.statespace.policies import RulePolicy
 from mdpkit.statespace.rules.expand import Expander, Expansion
 from mdpkit.statespace.rules.explore import Exploration
 from mdpkit.statespace.rules.failures import row_containing
 from mdpkit.statespace.rules.ir import Program
-from mdpkit.statespace.rules.policy import RulePolicy
 from mdpkit.statespace.variables import Variables, evaluate_on_states
 
 
@@ -55,6 +55,7 @@ def checked_draft(
         name=program.name,
         description=program.description,
         policies=policies,
+        vocabulary=program.vocabulary,
         remarks=remarks(program, expansion),
         is_all_reachable=is_all_reachable,
         limits=limits,

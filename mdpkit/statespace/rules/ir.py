@@ -17,6 +17,7 @@ from mdpkit.model.criterion import Criterion, Objective
 from mdpkit.model.domains import Shapes
 from mdpkit.model.question import Question
 from mdpkit.statespace.variables import Variables
+from mdpkit.statespace.vocabulary import Vocabulary
 
 OBJECTIVE = ""
 """The name of the objective's account. No measure can have it."""
@@ -143,6 +144,7 @@ class Program:
         actions: The first step of each transition. A Markov reward process has one that is empty.
         has_actions: False for a Markov reward process.
         initial: Either a weight for every state, or a constant for each variable.
+        vocabulary: The spec's names, which the model keeps.
         remarks: Warnings about what is allowed but looks unintended.
         waits: One for each action, if the spec has any event.
         duration_site: Where the spec first has a `duration`, if it is a semi-Markov model.
@@ -163,6 +165,7 @@ class Program:
     terminal_value: Node | None
     horizon_value: Node | None
     policies: Mapping[str, Node]
+    vocabulary: Vocabulary
     remarks: tuple[str, ...]
     waits: tuple[Wait, ...] = ()
     duration_site: KeyLocation | None = None
