@@ -20,6 +20,7 @@ _MODULE_OF_COMMAND = {
     "learn": "sampling",
     "graph": "drawing",
     "plot": "drawing",
+    "explore": "exploring",
     "sweep": "sweeping",
     "estimate": "sampling",
     "convert": "commands",

@@ -156,7 +156,7 @@ def learn(
     info = task.info(episodes, max_steps)
     _check_limits(task, info, runs)
 
-    parts = _checked_parts(learner, given, info)
+    parts = checked_parts(learner, given, info)
     if learner.is_prediction:
         parts = replace(parts, followed_policy=task.follow(policy))
     trainer = Trainer(task, learner, parts, _checkpoints(info, score_every), runs, progress)
@@ -197,7 +197,7 @@ def _check_limits(task: LearningTask, info: TaskInfo, runs: int) -> None:
             raise limits.exceeded("max_transitions", f"there can be {size:,} {what}")
 
 
-def _checked_parts(learner: Learner, options: Mapping[str, Any], info: TaskInfo) -> Parts:
+def checked_parts(learner: Learner, options: Mapping[str, Any], info: TaskInfo) -> Parts:
     """Check the options before any slow work, and return parts that follow the uniform policy."""
     for option in options:
         if not learner.takes(option):

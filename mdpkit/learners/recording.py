@@ -59,7 +59,7 @@ class Recording:
         task = self._task
         td_error = self._rule.table.td_error(step)
         self._rule.update(step, rng)
-        traced, traces = self._live_traces()
+        traced, traces = live_traces(self._rule)
         n_states = len(task.layout.firsts)  # Under a horizon, a remainder takes out the time.
         record = Record(
             episode=self._episode,
@@ -72,10 +72,11 @@ class Recording:
         )
         self.records.append(record)
 
-    def _live_traces(self) -> tuple[Array, Array]:
-        """Return the states that have a trace, in order, and their traces."""
-        if not hasattr(self._rule, "traces"):
-            return np.zeros(0, np.int64), np.zeros(0)
-        eligibility = self._rule.traces.eligibility
-        traced = np.sort(eligibility.live[: eligibility.n_live[0]])
-        return traced, eligibility.amounts[traced]
+
+def live_traces(rule: Rule) -> tuple[Array, Array]:
+    """Return the items of a rule's table that have a trace, in order, and their traces."""
+    if not hasattr(rule, "traces"):
+        return np.zeros(0, np.int64), np.zeros(0)
+    eligibility = rule.traces.eligibility
+    traced = np.sort(eligibility.live[: eligibility.n_live[0]])
+    return traced, eligibility.amounts[traced]

@@ -81,7 +81,7 @@ class Trainer:
         agent = recording or rule
         loop = run_leg_compiled if self._task.is_compiled and not is_recorded else run_leg
         environment = self._task.environment(rng)
-        tables = Tables(rule.table.values, _preferences(rule), getattr(rule, "gain", np.zeros(1)))
+        tables = Tables(rule.table.values, preferences_of(rule), getattr(rule, "gain", np.zeros(1)))
 
         log = empty_log(info.episodes)
         errors, policies = [], []
@@ -178,7 +178,7 @@ class Trainer:
     def _policy(self, rule: Rule) -> Any:
         if self._learner.is_prediction:
             return self._task.followed_policy()
-        return self._task.greedy_policy(_preferences(rule))
+        return self._task.greedy_policy(preferences_of(rule))
 
     def _greedy_policies(self, snapshots: Tables) -> list[bytes]:
         """Return the greedy policy of each snapshot, if it is to be scored."""
@@ -245,7 +245,7 @@ class Trainer:
             self._progress(share)
 
 
-def _preferences(rule: Rule) -> Array:
+def preferences_of(rule: Rule) -> Array:
     """Return what the rule's behaviour ranks actions by, or if that is fixed, the estimates."""
     if isinstance(rule.behaviour, FixedPolicy):
         return rule.table.values
