@@ -83,7 +83,8 @@ def explore(
         else:
             solution, failure = attempt(lambda: evaluate(mdp, followed, **keywords))
         activity.text = "making the page"
-        return page_of(solution, centre, settings, failure), solution, failure
+        page = page_of(solution, centre, settings, failure, Path(model.spec).name)
+        return page, solution, failure
 
     page, solution, failure = run_with_progress(work, time_limit)
     with concluding(Output(path=path), failure) as target:

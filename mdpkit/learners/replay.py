@@ -137,8 +137,9 @@ class _Watcher:
         td_error = rule.table.td_error(step) if isinstance(rule, TDLambda) else np.nan
         rule.update(step, rng)
         changed = self._refresh(self._touched_cells())
-        traced, traces = self._traces_by_cell()
-        self.size += len(changed) + len(traced)
+        items, amounts = live_traces(rule)
+        traced, traces = self._traces_by_cell(items, amounts)
+        self.size += len(changed) + len(items)
         self.steps.append(
             Step(
                 state=int(step.state % n_states),
@@ -177,8 +178,7 @@ class _Watcher:
         self.values[cells], self.actions[cells] = values, actions
         return np.asarray(cells[differs])
 
-    def _traces_by_cell(self) -> tuple[Array, Array]:
-        items, amounts = live_traces(self._rule)
+    def _traces_by_cell(self, items: Array, amounts: Array) -> tuple[Array, Array]:
         largest = np.zeros(len(self.values))
         np.maximum.at(largest, self._cells_of(items), amounts)
         traced = np.flatnonzero(largest >= _FAINTEST_TRACE)

@@ -21,14 +21,14 @@ class Budget:
     states: int = 12_000
     coordinates: int = 1_000_000
     """States times variables."""
-    choices: int = 200_000
+    choices: int = 150_000
     """Actions with their Q values, over all states and times."""
     times: int = 600
-    successors: int = 500_000
+    successors: int = 400_000
     """Next states with their probabilities. A list that several actions share counts once."""
-    iterates: int = 400_000
+    iterates: int = 300_000
     """Values over all states and iterations, for each method."""
-    learned: int = 300_000
+    learned: int = 400_000
     """Changes of a value, and traces, over all of a learner's steps."""
 
     def halved(self) -> Budget:

@@ -30,7 +30,7 @@ def contents_of(
 ) -> Contents:
     """Gather as much around the state `centre` as the budget allows."""
     mdp = solution.mdp
-    window = window_of(mdp, centre, budget, has_schedule=solution.converged)
+    window = window_of(solution, centre, budget)
     stages = stages_of(solution, window)
     by_choice, lists = successor_data(window, stages, budget)
     choices = by_choice | {
@@ -90,6 +90,8 @@ def _model_data(solution: Solution, window: Window) -> dict[str, Any]:
         "horizon": mdp.horizon,
         "hasActions": mdp.has_actions,
         "isOptimal": solution.is_optimal,
+        "hasConverged": solution.converged,
+        "isWhole": window.is_whole,
         "isTimed": mdp.timing is not None,
         "hasTimeHorizon": isinstance(mdp.criterion, TimeHorizon),
         "gains": Exact(gains) if mdp.is_average else None,

@@ -104,13 +104,18 @@ def checked_learner(method: LearnerName | None, episodes: int, seed: int) -> Lea
 
 
 def page_of(
-    solution: Solution, centre: int | None, learner: LearnerSettings, failure: str | None = None
+    solution: Solution,
+    centre: int | None,
+    learner: LearnerSettings,
+    failure: str | None = None,
+    source: str = "Markov decision process",
 ) -> Page:
     """The page of a solution, around the state with the index `centre`, or else around the start.
 
-    `failure` is the solver's reason for missing the tolerance, if that is known.
+    `failure` is the solver's reason for missing the tolerance, if that is known. `source` is
+    the title for a model without a name.
     """
-    headline = headline_of(solution, failure)
+    headline = headline_of(solution, failure, source)
     if isinstance(solution, Answers):
         return Page(html_of(headline, None, None))
     if centre is None:

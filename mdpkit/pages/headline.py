@@ -42,7 +42,7 @@ class Headline:
     """The measures and the like, under their headings."""
 
 
-def headline_of(solution: Solution, failure: str | None) -> Headline:
+def headline_of(solution: Solution, failure: str | None, default_name: str) -> Headline:
     """The headline of a solution. `failure` is the solver's reason for missing the tolerance."""
     mdp = solution.mdp
     if not solution.converged and not failure:
@@ -52,7 +52,7 @@ def headline_of(solution: Solution, failure: str | None) -> Headline:
     else:
         value, tables = _value(solution), _measure_tables(solution) if solution.converged else {}
     return Headline(
-        name=brief(mdp.name or "Markov decision process"),
+        name=brief(mdp.name or default_name),
         description=brief(" ".join((mdp.description or "").split()), _LONGEST_TEXT),
         facts=_facts(mdp),
         value=value,
@@ -86,7 +86,10 @@ def _value(solution: Solution) -> Figure:
     if solution.answer_range is not None:
         low, high = (figure(end, error) for end in solution.answer_range)
         remark += f" It is the mean of {np.count_nonzero(mdp.start):,} from {low} to {high}."
-    return Figure(name, figure(NO_LIMIT if value is None else value, error), remark)
+    text: str = figure(NO_LIMIT if value is None else value, error)
+    if not solution.converged and value is not None:
+        text = f"{text} ± {bound(error)}" if math.isfinite(error) else f"{value:.3g} (unproved)"
+    return Figure(name, text, remark)
 
 
 def _measure_tables(solution: Solution) -> dict[str, list[Figure]]:

@@ -1,5 +1,7 @@
 """How a page arranges its states: the axes of its maps and curves, and the places in its graph."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ _MOST_STATES_IN_GRAPH = 32
 """A larger model's graph shows only what follows the selected state."""
 _MOST_AXES = 400
 _MOST_ASPECTS = 12
+_FLAGS = re.compile(r"(?<==)\[((?:(?:true|false), ){2,}(?:true|false))\]")
 
 
 def layout_data(window: Window) -> dict[str, Any]:
@@ -51,7 +54,16 @@ def layout_data(window: Window) -> dict[str, Any]:
 
 
 def _names(window: Window) -> list[str]:
-    return [str(name) for name in window.mdp.states.names_at(window.states)]
+    """The names of the states. An array of flags is written as on an axis: `up=1101`."""
+    states = window.mdp.states
+    names = [str(name) for name in states.names_at(window.states)]
+    if not states.variables:
+        return names
+
+    def as_digits(flags: re.Match[str]) -> str:
+        return flags[1].replace("true", "1").replace("false", "0").replace(", ", "")
+
+    return [_FLAGS.sub(as_digits, name) for name in names]
 
 
 def _default_slice(mdp: MDP) -> Slice | None:
@@ -70,16 +82,22 @@ def _variable_axes(window: Window, grid: Slice | None) -> list[tuple[Axis, Array
     states = window.mdp.states
     if not isinstance(states, VariableStates):
         return []
-    if grid and grid.y and grid.x.is_array and not grid.fixed and window.is_whole:
+    if grid and grid.y and grid.x.is_array and not grid.fixed:
         rows, columns = np.nonzero(grid.cells >= 0)
-        order = np.argsort(grid.cells[rows, columns])
-        return [(grid.x, columns[order]), (grid.y, rows[order])]
+        order = np.argsort(grid.cells[rows, columns])[window.states]
+        return [_part_of(grid.x, columns[order]), _part_of(grid.y, rows[order])]
     axes = []
     for name, indices in states.space.decode(states.keys[window.states]).items():
         present, codes = distinct(indices)
         if len(present) > 1:
             axes.append((Axis(name, states.space.domains[name].items_at(present)), codes))
     return axes
+
+
+def _part_of(axis: Axis, places: Array) -> tuple[Axis, Array]:
+    """The axis with only the items that occur among these places, and the places on that."""
+    present, codes = distinct(places)
+    return replace(axis, items=[axis.items[place] for place in present.tolist()]), codes
 
 
 def _axis_data(axis: Axis, codes: Array) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class SuccessorLists:
         unlikely = np.zeros(len(sizes))
         for number in np.flatnonzero(counts < sizes).tolist():
             order = np.argpartition(-probabilities[number], counts[number])
-            kept, dropped = np.split(order, [counts[number]])
+            kept, dropped = order[: counts[number]], order[counts[number] :]
             unlikely[number] = probabilities[number][dropped].sum()
             targets[number] = targets[number][kept]
             probabilities[number] = probabilities[number][kept]

@@ -5,16 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.base.arrays import Array, pieces
+from mdpkit.base.blocks import inflow
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import Policy
 from mdpkit.model.states import VariableStates
 from mdpkit.pages.budget import Budget, common_cap
+from mdpkit.solvers.solution import Solution
 
 _FEWEST_ACTIONS = 8
 """States are given up before a state's list of actions is cut to less than this."""
+_MOST_ACTIONS = 200
 _FEWEST_TIMES = 24
 """States are given up before a horizon is cut to less than this."""
 _STEPS_AROUND_BOX = 10
-_STEPS_WITHOUT_BOX = 200
+_STEPS_WITHOUT_BOX = 50
+_STEPS_OF_POLICY = 30
+_MOST_ENTRIES_SWEPT = 200_000_000
+_FEWEST_VISITS = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +55,16 @@ def likeliest_start(mdp: MDP) -> int:
     return int(likeliest[len(likeliest) // 2])
 
 
-def window_of(mdp: MDP, centre: int, budget: Budget, *, has_schedule: bool) -> Window:
+def window_of(solution: Solution, centre: int, budget: Budget) -> Window:
     """Choose as much around the state `centre` as the budget allows.
 
-    Without `has_schedule`, as after a solve that was cut short, only time 0 is chosen.
+    After a solve that was cut short, only time 0 is chosen.
     """
-    horizon = (mdp.horizon or 1) if has_schedule else 1
+    mdp = solution.mdp
+    horizon = (mdp.horizon or 1) if solution.converged else 1
     most_states = min(budget.states, budget.coordinates // max(1, len(mdp.states.variables)))
-    nearest, round_counts = _nearest_first(mdp, centre, max(1, most_states))
-    n_actions = np.maximum(1, np.diff(mdp.state_offsets)[nearest])
+    nearest, round_counts = _nearest_first(solution.policy, centre, max(1, most_states))
+    n_actions = np.clip(np.diff(mdp.state_offsets)[nearest], 1, _MOST_ACTIONS)
 
     n_times = max(_FEWEST_TIMES, budget.choices // int(n_actions.sum()))
     n_times = min(n_times, horizon, budget.times)
@@ -79,26 +87,45 @@ def _times(horizon: int, count: int) -> list[int]:
     return [*range(count - n_last), *range(horizon - n_last, horizon)]
 
 
-def _nearest_first(mdp: MDP, centre: int, most: int) -> tuple[Array, Array]:
+def _nearest_first(policy: Policy, centre: int, most: int) -> tuple[Array, Array]:
     """Up to `most` states by distance from the centre, and the counts that complete a distance.
 
-    With variables, they fill a box around the centre. Its first successors come before the rest,
-    since they may lie far off. States without variables go by their number of steps from it.
+    Nearest are those that the policy is likely to visit soon, so that an episode can be played.
+    Next come those that any actions reach in a few steps. With variables, the rest fill a box.
     """
-    is_too_large = mdp.n_states > most
+    mdp = policy.mdp
     if isinstance(mdp.states, VariableStates):
         radii, totals = _offsets_from(mdp.states, centre)
         most_reached, most_steps = most // 8, _STEPS_AROUND_BOX
     else:
-        radii = totals = np.abs(np.arange(mdp.n_states) - centre)
+        totals = np.abs(np.arange(mdp.n_states) - centre)
+        radii = totals.copy()
         most_reached, most_steps = most, _STEPS_WITHOUT_BOX
-    if is_too_large:
-        for step, reached in enumerate(_levels(mdp, centre, most_reached, most_steps)):
-            radii[reached] = step - most_steps - 1
+    for step, reached in enumerate(_levels(mdp, centre, most_reached, most_steps)):
+        radii[reached] = step - most_steps - 1
+    likely = _likeliest_first(policy, centre, most // 2)
+    radii[likely] = np.arange(-len(likely), 0) - most_steps - 1
+    radii[centre] = radii.min() - 1
+
     last = min(most, mdp.n_states - 1)
     candidates = np.flatnonzero(radii <= np.partition(radii, last)[last])
     ordered = candidates[np.lexsort((totals[candidates], radii[candidates]))]
     return ordered[:most], np.flatnonzero(np.diff(radii[ordered])) + 1
+
+
+def _likeliest_first(policy: Policy, centre: int, most: int) -> Array:
+    """The states that the policy of time 0 visits most in its first steps from the centre."""
+    model, weights = policy.mdp.at_time(0), policy.at_time(0).weights_at(0)
+    n_entries = sum(factor.nnz for factor in model.factors)
+    chances = (np.arange(model.n_states) == centre).astype(float)
+    visits = chances.copy()
+    for _ in range(min(_STEPS_OF_POLICY, 1 + _MOST_ENTRIES_SWEPT // (1 + n_entries))):
+        chances = chances[model.pair_states] * weights
+        for factor in model.factors:
+            chances = inflow(factor, chances)
+        visits += chances
+    visited = np.flatnonzero(visits >= _FEWEST_VISITS)
+    return visited[np.argsort(-visits[visited], kind="stable")[:most]]
 
 
 def _offsets_from(states: VariableStates, centre: int) -> tuple[Array, Array]:

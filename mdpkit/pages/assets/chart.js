@@ -51,7 +51,11 @@ export function labelledAxis(title, labels, pixels, room) {
   const least = (labels.length * room) / Math.max(1, pixels);
   const power = 10 ** Math.floor(Math.log10(Math.max(1, least)));
   const step = [1, 2, 5, 10].map((each) => each * power).find((each) => each >= least);
-  const tickvals = labels.map((_, at) => at).filter((at) => at % step === 0);
+  const firstRound = Math.max(
+    0,
+    labels.slice(0, step).findIndex((label) => label % step === 0),
+  );
+  const tickvals = labels.map((_, at) => at).filter((at) => at % step === firstRound);
   return {
     ...plainAxis(title),
     range: [-0.5, labels.length - 0.5],

@@ -1,12 +1,13 @@
 // A frame is what a picture shows: the solution, one iteration, or a learner after one step.
 //
-//   title               what its values are called
-//   value(state, stage) a number, or NaN
-//   policy(state, stage) the likeliest action and its probability, or NONE
-//   hasPolicy           whether to draw that
-//   isSolution          whether these are the solved values
-//   hasOwnScale         whether they are of another kind than those
-//   traces, path        optional lists of { state, stage }, the former with an `amount`
+//   title                 what its values are called
+//   jointTitle            optionally, what they are called together with the policy
+//   value(state, stage)   a number, or NaN
+//   policy(state, stage)  the likeliest `action`, or NONE, and its probability as `weight`
+//   hasPolicy             whether to draw that
+//   isSolution            whether these are the solved values
+//   hasOwnScale           whether they are of another kind than those
+//   traces, path          optional lists of { state, stage }, the former with an `amount`
 
 import {
   actions,
@@ -47,8 +48,8 @@ export function policyText({ action, weight }) {
 }
 
 /** The title of a picture that has both the values and the policy. */
-export function jointTitle({ title, isSolution }) {
-  return isSolution ? `${title} and policy` : `${title}, with the policy then`;
+export function jointTitle(frame) {
+  return frame.jointTitle ?? `${frame.title} and policy`;
 }
 
 export function policyTitle({ title }) {

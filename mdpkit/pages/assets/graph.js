@@ -24,6 +24,7 @@ const MOST_NODES_IN_LAYER = 6;
 const MOST_LABELS = 16;
 const MOST_OTHER_ARROWS = 40;
 const BAR_WIDTH = 56;
+const ROOM_IN_LINE = 100;
 const hasShortNames = !layout.isListed && layout.axes.length <= 6;
 
 /** Draw a frame, and return the sentences of its caption. */
@@ -104,16 +105,21 @@ function byImportance(one, other) {
 
 function wholeGraph(width) {
   let [xs, ys] = layout.places.map((places) => [...places]);
-  const isLine = new Set(ys).size === 1;
-  const standsUp = isLine && width / nStates < 34;
-  if (standsUp) [xs, ys] = [ys, xs];
-  else if (!layout.runsDown) ys = ys.map((y) => -y);
-  const height = standsUp ? 100 + 52 * nStates : isLine ? 330 : 460;
+  let height = 460;
+if (new Set(ys).size === 1) {
+  // A line of states that is too long winds to and fro.
+  const perRow = Math.max(3, Math.floor(width / ROOM_IN_LINE));
+  ys = xs.map((place) => Math.floor(place / perRow));
+  xs = xs.map((place, state) => (ys[state] % 2 ? perRow - 1 - (place % perRow) : place % perRow));
+  height = Math.max(300, 140 + 130 * Math.max(...ys));
+} else if (!layout.runsDown) {
+  ys = ys.map((y) => -y);
+}
   const onto = (numbers, size, edge) => {
     const [low, high] = extent(numbers);
     return numbers.map((number) => edge + ((number - low) / (high - low)) * (size - 2 * edge));
   };
-  const edge = nStates <= 3 ? width / 5 : Math.min(60, width / 9);
+  const edge = nStates <= 3 && width > 500 ? width / 5 : Math.min(60, width / 8);
   const [across, down] = [onto(xs, width, edge), onto(ys, height, 70)];
   const nodes = new Map(
     range(0, nStates).map((state) => [state, { x: across[state], y: down[state] }]),

@@ -36,7 +36,10 @@ export function showState(frame) {
   if (model.gains) figures.push(["Gain", figure(model.gains[state])]);
   if (!model.gains || model.hasBias) figures.push([solvedName, figure(solvedValue(state, stage))]);
   if (model.hasActions && open)
-    figures.push([model.isOptimal ? "Optimal action" : "Action", policyText(likeliest)]);
+    figures.push([
+      model.isOptimal && model.hasConverged ? "Optimal action" : "Action",
+      policyText(likeliest),
+    ]);
   byId("state-name").textContent = placeName(state, stage);
   showFigures("state-figures", figures);
 

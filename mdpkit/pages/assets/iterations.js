@@ -70,8 +70,11 @@ function showIterate() {
   if (iteration === last) sentences.push(method.ending);
   setIteration(iteration, last);
   byId("iteration-status").textContent = sentences.join(" ");
-  return {
-    title: `${model.gains ? "Gain" : words.value} after ${counted(iteration + 1, "iteration")}`,
+  const name = model.gains ? "Gain" : words.value;
+const when = `after ${counted(iteration + 1, "iteration")}`;
+return {
+title: `${name} ${when}`,
+jointTitle: `${name} and policy ${when}`,
     value: (state) => method.values[at(state)],
     policy: (state) => ({ action: method.actions[at(state)], weight: 1 }),
     hasPolicy,

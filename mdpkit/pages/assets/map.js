@@ -44,7 +44,16 @@ export function drawMap(frame) {
 
   const caption = [];
   if (slice.places.length < slice.xCodes.length * slice.yCodes.length) {
-    caption.push("A grey cell is not a state.");
+    caption.push(`A grey cell is not a state${model.isWhole ? "" : " of the slice"}.`);
+  }
+  if (
+    policy &&
+    slice.places.some(({ state, stage }) => frame.policy(state, stage).action === NONE)
+  ) {
+    caption.push("A white cell has no action.");
+  }
+  if (hasArrows && slice.places.some(({ state }) => model.terminal[state])) {
+    caption.push("A square is a terminal state.");
   }
   if (slice.isCut) caption.push("The map shows only the part near the selected state.");
   if (frame.hasPolicy && slice.places.some((place) => drawsAtRandom(frame, place))) {
@@ -198,7 +207,8 @@ function policyLayers(map) {
   const kindAt = (place) => kinds.get(nameAt(place));
   const symbolOf = (kind) => SYMBOLS[kind] ?? String(kind + 1);
 
-  const scale = extent(acting.map(amountAt));
+  const amounts = acting.map(amountAt).filter(Number.isFinite);
+  const scale = extent(new Set(amounts).size > 1 ? amounts : [...aspect.amounts]);
   const tints = {
     colorscale: colourScale(TINTS),
     zmin: 0,

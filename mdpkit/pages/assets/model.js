@@ -20,7 +20,11 @@ export const words = {
 /** The axes of the variables, and then that of time if it can be chosen freely. */
 export const axes = [...layout.axes];
 export const TIME_AXIS = times.length > 1 && !model.ownTimes ? axes.length : null;
-if (TIME_AXIS !== null) axes.push({ name: "time", labels: times.map(String), numbers: times });
+if (TIME_AXIS !== null) {
+  // On a number line, the times that a long horizon leaves out would take all the room.
+  const hasAllTimes = times.length > model.horizon;
+  axes.push({ name: "time", labels: times.map(String), numbers: hasAllTimes ? times : null });
+}
 
 /** The stage at which to show a state. If it can occur at only one time, it is that one. */
 export function stageFor(state, stage) {

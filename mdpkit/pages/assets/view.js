@@ -5,7 +5,7 @@ import { actions, axes, layout, model, NONE, nStates, TIME_AXIS } from "./model.
 function firstPicture() {
   const hasTime = layout.y === null && TIME_AXIS !== null;
   const [x, y] = hasTime ? [TIME_AXIS, layout.x] : [layout.x, layout.y ?? NONE];
-  if (layout.isListed && layout.places) return { kind: "graph", x, y };
+  if (layout.isListed && (layout.places || !axes[layout.x].numbers)) return { kind: "graph", x, y };
   if (y === NONE) return { kind: nStates <= 5 ? "graph" : "curves", x, y };
   const suitsCurves = (across, lines) =>
     !actions.arrows &&
