@@ -8,7 +8,6 @@ import typer
 from mdpkit.base.clock import seconds_left
 from mdpkit.base.errors import input_error
 from mdpkit.cli import BAD_INPUT, NOT_CONVERGED
-from mdpkit.cli.drawing import _variable_values
 from mdpkit.cli.options import (
     MaxIterations,
     ModelOptions,
@@ -21,15 +20,12 @@ from mdpkit.cli.options import (
 from mdpkit.cli.output import Output, check_target
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.solving import attempt, concluding
+from mdpkit.cli.states import named_state
 from mdpkit.cli.streams import say
 from mdpkit.learners.registry import LearnerName
-from mdpkit.model.domains import spread
-from mdpkit.model.mdp import MDP
-from mdpkit.model.states import VariableStates
 from mdpkit.pages.document import check_libraries
 from mdpkit.pages.explore import Page, checked_learner, page_of
 from mdpkit.pages.learning import DEFAULT_EPISODES
-from mdpkit.report.held import held_values
 from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.solvers.properties.results import Answers
@@ -71,7 +67,7 @@ def explore(
 
     def work(activity: Activity) -> tuple[Page, Solution, str | None]:
         mdp = model.load()
-        centre = None if around is None else _index_of(mdp, around)
+        centre = None if around is None else mdp.states.index(named_state(mdp, around, "--around"))
         followed = model.policy(mdp, policy)
         keywords: dict[str, Any] = activity.watch("solving") | {
             "tolerance": tolerance,
@@ -95,14 +91,3 @@ def explore(
         say("Some properties have no answer. The page says why.")
         is_refused = any(answer.is_refused for answer in solution.answers.values())
         raise typer.Exit(BAD_INPUT if is_refused else NOT_CONVERGED)
-
-
-def _index_of(mdp: MDP, text: str) -> int:
-    """The state that `--around` names. A variable that it leaves out is as at the start."""
-    states = mdp.states
-    if not isinstance(states, VariableStates):
-        return states.index(text)
-    start = states[int(mdp.start.argmax())]
-    assert isinstance(start, dict)
-    given = held_values(_variable_values(mdp, [text], "--around"), states)
-    return states.index(spread(start) | given)

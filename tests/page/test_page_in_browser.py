@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 import mdpkit
+from mdpkit.explanations.explain import explain
 from mdpkit.model.states import state_label
 from mdpkit.pages.explore import explore
 
@@ -48,6 +49,10 @@ def test_the_maze_by_mouse_and_by_keyboard(tab):
     assert float(tab.text("start-value")) == approx(solution.initial_value, rel=1e-8)
     assert solution.error_bound <= float(tab.text("bound").split()[5][:-1]) < 1e-8
     np.testing.assert_allclose(tab.drawn("values", "z"), on_maze(solution.mdp, solution.values))
+
+    rule = explain(solution)
+    assert tab.text("rule-lines").splitlines() == list(rule.lines)
+    assert tab.text("rule-expression") == rule.rule
 
     tab.click_cell(2, 1, n_columns=4, n_rows=3)
     state = {"row": 1, "column": 2}
@@ -189,6 +194,7 @@ def test_a_randomised_optimum_is_shown_and_played(tab):
     tab.open(explore(mdpkit.from_spec(spec), episodes=2))
     assert {row[0]: row[1] for row in tab.rows("choices")} == {"work": "25%", "rest": "75%"}
     assert tab.rows("constraints") == [["tired", "slack 0", "price 1"]]
+    assert "no rule under constraints" in tab.text("rule")
     tour(tab)
     assert "Value iteration is not shown: under constraints" in tab.text("iteration-status")
     for chance in (0.2, 0.3):

@@ -106,15 +106,15 @@ function byImportance(one, other) {
 function wholeGraph(width) {
   let [xs, ys] = layout.places.map((places) => [...places]);
   let height = 460;
-if (new Set(ys).size === 1) {
-  // A line of states that is too long winds to and fro.
-  const perRow = Math.max(3, Math.floor(width / ROOM_IN_LINE));
-  ys = xs.map((place) => Math.floor(place / perRow));
-  xs = xs.map((place, state) => (ys[state] % 2 ? perRow - 1 - (place % perRow) : place % perRow));
-  height = Math.max(300, 140 + 130 * Math.max(...ys));
-} else if (!layout.runsDown) {
-  ys = ys.map((y) => -y);
-}
+  if (new Set(ys).size === 1) {
+    // A line of states that is too long winds to and fro.
+    const perRow = Math.max(3, Math.floor(width / ROOM_IN_LINE));
+    ys = xs.map((place) => Math.floor(place / perRow));
+    xs = xs.map((place, state) => (ys[state] % 2 ? perRow - 1 - (place % perRow) : place % perRow));
+    height = Math.max(300, 140 + 130 * Math.max(...ys));
+  } else if (!layout.runsDown) {
+    ys = ys.map((y) => -y);
+  }
   const onto = (numbers, size, edge) => {
     const [low, high] = extent(numbers);
     return numbers.map((number) => edge + ((number - low) / (high - low)) * (size - 2 * edge));

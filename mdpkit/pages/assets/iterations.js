@@ -71,10 +71,10 @@ function showIterate() {
   setIteration(iteration, last);
   byId("iteration-status").textContent = sentences.join(" ");
   const name = model.gains ? "Gain" : words.value;
-const when = `after ${counted(iteration + 1, "iteration")}`;
-return {
-title: `${name} ${when}`,
-jointTitle: `${name} and policy ${when}`,
+  const when = `after ${counted(iteration + 1, "iteration")}`;
+  return {
+    title: `${name} ${when}`,
+    jointTitle: `${name} and policy ${when}`,
     value: (state) => method.values[at(state)],
     policy: (state) => ({ action: method.actions[at(state)], weight: 1 }),
     hasPolicy,
