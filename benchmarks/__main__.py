@@ -44,6 +44,7 @@ SECTIONS = {
     "constrained-queues": Section("constraints", "constrained_queues"),
     "sampled": Section("uncertainty", "sampled_sweep"),
     "logit": Section("logit", "logit_against_plain"),
+    "explain": Section("explaining", "against_solve"),
     "bandwidth": Section("solving", "bandwidth"),
     "compile": Section("building", "compiling"),
     "listed": Section("building", "listed"),

@@ -3,6 +3,9 @@
 from mdpkit.base.errors import DivergenceError, LimitError, SpecError
 from mdpkit.base.limits import Limits
 from mdpkit.base.tuning import Tuning
+from mdpkit.explanations.explain import explain
+from mdpkit.explanations.reasons import Reasons
+from mdpkit.explanations.result import Explanation
 from mdpkit.learners.learn import learn
 from mdpkit.learners.result import Learning
 from mdpkit.model.mdp import MDP
@@ -17,6 +20,7 @@ from mdpkit.plots.curves import (
 )
 from mdpkit.plots.distributions import plot_distributions
 from mdpkit.plots.frontier import plot_frontier
+from mdpkit.plots.iterations import plot_iterations
 from mdpkit.plots.solutions import plot, plot_policy, plot_q, plot_schedule, plot_values
 from mdpkit.readers.arrays.by_action import from_arrays
 from mdpkit.readers.arrays.pairs import from_pairs
@@ -53,6 +57,7 @@ __all__ = [
     "Decision",
     "DivergenceError",
     "Estimate",
+    "Explanation",
     "Frontier",
     "GaussSeidel",
     "Learning",
@@ -64,6 +69,7 @@ __all__ = [
     "PolicyIteration",
     "Progress",
     "Proposal",
+    "Reasons",
     "SavedPolicy",
     "Simulation",
     "Solution",
@@ -74,6 +80,7 @@ __all__ = [
     "compare",
     "estimate",
     "evaluate",
+    "explain",
     "from_arrays",
     "from_function",
     "from_gymnasium",
@@ -88,6 +95,7 @@ __all__ = [
     "plot_distributions",
     "plot_errors",
     "plot_frontier",
+    "plot_iterations",
     "plot_learning",
     "plot_policy",
     "plot_q",

@@ -3,9 +3,7 @@
 Each imports its libraries only when it runs, so that the help need not wait for them.
 """
 
-import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -14,19 +12,17 @@ import typer
 from mdpkit.base.errors import input_error
 from mdpkit.base.output import replacing
 from mdpkit.base.text import listing
-from mdpkit.cli.options import ModelOptions, PolicyName, assignments, with_groups
+from mdpkit.cli.options import ModelOptions, PolicyName, with_groups
 from mdpkit.cli.output import check_target
 from mdpkit.cli.progress import Activity, run_with_progress
+from mdpkit.cli.states import variable_values
 from mdpkit.cli.streams import say
-from mdpkit.model.domains import Domain, spread
-from mdpkit.model.mdp import MDP
+from mdpkit.model.domains import spread
 from mdpkit.model.states import VariableStates
-from mdpkit.readers.settings import literal
-from mdpkit.report.held import held_values, variables_named
+from mdpkit.report.held import held_values
 from mdpkit.solvers.methods.registry import MethodName
 from mdpkit.solvers.solve import evaluate, solve
 
-_BETWEEN_ASSIGNMENTS = re.compile(r",(?![^\[]*\])")
 """A comma that is not within an array's brackets."""
 
 
@@ -85,7 +81,7 @@ def graph(
         if around is not None and isinstance(mdp.states, VariableStates):
             start = mdp.states[int(mdp.start.argmax())]
             assert isinstance(start, dict)
-            given = _variable_values(mdp, [around], "--around")
+            given = variable_values(mdp, [around], "--around")
             centre = spread(start) | held_values(given, mdp.states)
         shown = time
         if shown is None and mdp.depends_on_time:
@@ -178,7 +174,7 @@ def plot(
     def work(activity: Activity) -> None:
         mdp = model.load()
         mdp.check_criterion()
-        fixed = _variable_values(mdp, fix or [], "--fix")
+        fixed = variable_values(mdp, fix or [], "--fix")
         if iterations:
             activity.text = "solving and drawing"
             plot_iterations(
@@ -226,34 +222,3 @@ def _checked_graph_format(kind: str | None, path: Path | None) -> str:
         if extension in formats and formats[extension] != graph_format:
             raise input_error(f"--format {kind} contradicts the name {path}")
     return graph_format
-
-
-def _variable_values(mdp: MDP, texts: list[str], flag: str) -> dict[str, Any]:
-    """Read texts such as `a=1,b=rain,c=[0,2]` as values of variables."""
-    parts = [part for text in texts for part in _BETWEEN_ASSIGNMENTS.split(text)]
-    values: dict[str, Any] = dict(assignments(parts, flag))
-    states = mdp.states
-    if not isinstance(states, VariableStates):
-        return values
-    for name, text in values.items():
-        if name == "time" and name not in states.variables:
-            raise input_error(f"{flag} takes variables", remedy=f"Use --time {text}.")
-        variables = variables_named(name, states)
-        domain = states.space.domains[variables[0]] if variables else None
-        if name not in states.variables and text.strip().startswith("["):
-            items = text.strip().removeprefix("[").removesuffix("]").split(",")
-            values[name] = [_item(item.strip(), domain) for item in items if item.strip()]
-        else:
-            values[name] = _item(text, domain)
-    return values
-
-
-def _item(text: str, domain: Domain | None) -> Any:
-    """Read one value. A label is taken as it is written."""
-    if domain is not None and domain.index_of(text) is not None:
-        return text
-    value = literal(text.strip())
-    if value == text.strip():
-        with suppress(ValueError):  # TOML has no numbers such as .5.
-            return float(value)
-    return value

@@ -16,7 +16,7 @@ from mdpkit.explanations.regrets import Regrets
 from mdpkit.explanations.sample import Sample, Weighted, drawn
 from mdpkit.explanations.terms import Points
 from mdpkit.explanations.trials import Trial
-from mdpkit.explanations.visits import visits_by_time
+from mdpkit.explanations.visits import are_rough, visits_by_time
 from mdpkit.model.policy import Policy
 from mdpkit.solvers.solution import Solution
 
@@ -57,18 +57,25 @@ class Evidence:
 
     def add_mistakes(self, trial: Trial) -> None:
         """Add the decisions at which a rule differs from the optimum, with the rule's visits."""
-        visits = visits_by_time(trial.policy)
-        mistakes = self._drawn(self._where_different(trial.policy, visits), _N_ADDED * 2)
-        if not len(mistakes.keys):  # Its fault lies where the start never leads.
-            everywhere = ((time, np.ones(self._mdp.n_states)) for time in self._times)
-            mistakes = self._drawn(self._where_different(trial.policy, everywhere), _N_ADDED)
-        self._include(mistakes.keys)
-        own = _at(self._keys, mistakes)
-        sample = replace(self.sample, weights=np.maximum(self.sample.weights, own))
         loss = min(trial.loss, 1.0)
-        if sample.cost(trial.rule) < loss / 2 and own.any():
-            sample = replace(sample, blame=sample.blame + loss * own / own.sum())
-        self.sample = sample
+        for exactly in (False, True) if are_rough(self._mdp) else (True,):
+            visits = visits_by_time(trial.policy, exactly=exactly)
+            own = self._add_visits(self._where_different(trial.policy, visits))
+            if self.sample.cost(trial.rule) >= loss / 2:
+                return
+        if not own.any():  # Its value has no limit somewhere that the start never leads to.
+            everywhere = ((time, np.ones(self._mdp.n_states)) for time in self._times)
+            own = self._add_visits(self._where_different(trial.policy, everywhere))
+        if own.any():
+            self.sample = replace(self.sample, blame=self.sample.blame + loss * own / own.sum())
+
+    def _add_visits(self, by_time: Iterable[tuple[int, Array]]) -> Array:
+        """Raise the weights to these, and return these for each decision of the sample."""
+        visited = self._drawn(by_time, 2 * _N_ADDED)
+        self._include(visited.keys)
+        own = _at(self._keys, visited)
+        self.sample = replace(self.sample, weights=np.maximum(self.sample.weights, own))
+        return own
 
     def around(self, solution: Solution) -> Sample:
         """A sample from a rule's own visits and Q values, which judges small changes exactly."""

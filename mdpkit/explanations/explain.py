@@ -1,7 +1,7 @@
 """`explain`: from a model to the shortest rule that is found within a loss."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from numbers import Integral, Real
@@ -202,27 +202,28 @@ def _size(trial: Trial) -> Size:
 
 
 def _sizes(chosen: Trial, trials: list[Trial]) -> list[Trial]:
-    """The chosen rule, the shortest of all, and those nearest in length to the chosen one."""
-    shorter = list(
-        _improving(each for each in trials if each.written.length < chosen.written.length)
+    """The chosen rule, some shorter ones, and the two longest that lose less."""
+    size = _size_of(chosen)
+    shorter = _improving(
+        each for each in trials if _size_of(each) < size and each.loss > chosen.loss
     )
-    longer = list(
-        _improving(
-            each
-            for each in trials
-            if each.written.length > chosen.written.length and each.loss < chosen.loss
-        )
-    )[-2:]
-    room = _MOST_SIZES - 1 - len(longer)
+    longer = _improving(
+        each for each in trials if _size_of(each) > size and each.loss < chosen.loss
+    )
+    room = _MOST_SIZES - 1 - len(longer[-2:])
     if len(shorter) > room:
         shorter = [shorter[round(at)] for at in np.linspace(0, len(shorter) - 1, room)]
-    return [*shorter, chosen, *longer]
+    return [*shorter, chosen, *longer[-2:]]
 
 
-def _improving(trials: Iterator[Trial]) -> Iterator[Trial]:
-    """In order of length, those that lose less than every shorter one."""
-    least: float | None = None
-    for trial in sorted(trials, key=lambda each: each.rank):
-        if least is None or trial.loss < least:
-            least = trial.loss
-            yield trial
+def _size_of(trial: Trial) -> tuple[int, int]:
+    return len(trial.written.cases), trial.written.n_tests
+
+
+def _improving(trials: Iterable[Trial]) -> list[Trial]:
+    """In order of size, those that lose less than every smaller one."""
+    front: list[Trial] = []
+    for trial in sorted(trials, key=lambda each: (_size_of(each), each.loss, each.rank)):
+        if not front or trial.loss < front[-1].loss:
+            front.append(trial)
+    return front

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -37,9 +37,26 @@ class Choice:
     written: Sequence[str]
     snap: Callable[[Term], Term] | None
 
+    def codes_of(self, numbers: Array) -> Array:
+        """The code of each number, or -1 for one that is no value of this choice."""
+        if self._is_run and np.array_equal(whole := numbers.astype(np.int64), numbers):
+            codes = whole - int(self.values[0])
+            return np.where((codes >= 0) & (codes < len(self.values)), codes, -1)
+        return self._finder.find(numbers)
+
     @cached_property
-    def finder(self) -> Finder:
+    def _is_run(self) -> bool:
+        first = self.values[0]
+        return type(first) is int and list(self.values) == [*range(first, first + len(self.values))]
+
+    @cached_property
+    def _finder(self) -> Finder:
         return Finder(self.values)
+
+    @cached_property
+    def gap(self) -> float:
+        """For a number, the usual distance between two of its values."""
+        return float(np.median(np.diff(np.array(self.values, float))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +77,10 @@ class Family:
 
     def actions_with(self, codes: Sequence[Array]) -> Array:
         """The model's action with each combination of codes, or -1 if there is none."""
-        keys, order = self._sorted_keys
+        keys, actions = self._sorted_keys
         positions = positions_in(keys, self._keys_of(codes))
-        is_found = (positions >= 0) & (np.min(codes, axis=0) >= 0)
-        return np.where(is_found, self.actions[order][positions], -1)
+        is_found = (positions >= 0) & (reduce(np.minimum, codes) >= 0)
+        return np.where(is_found, actions[positions], -1)
 
     def _keys_of(self, codes: Sequence[Array] | Array) -> Array:
         keys = np.zeros(len(codes[0]), np.int64)
@@ -75,7 +92,7 @@ class Family:
     def _sorted_keys(self) -> tuple[Array, Array]:
         keys = self._keys_of(self.codes.T)
         order = np.argsort(keys)
-        return keys[order], order
+        return keys[order], self.actions[order]
 
 
 def families_of(naming: Naming) -> list[Family]:
@@ -130,7 +147,8 @@ def _snapping(values: Array, action: str, choice: str, naming: Naming) -> Callab
         grid = values, f"[{', '.join(map(number_text, values))}]"
     if grid is None:
         return lambda term: term  # The grid moves with the state. A share of its end may be on it.
-    return partial(down_to_grid, grid=grid[0], grid_text=grid[1], local=naming.local("g"))
+    locals_ = naming.local("g"), naming.local("x")
+    return partial(down_to_grid, grid=grid[0], grid_text=grid[1], locals_=locals_)
 
 
 def _named_grid(action: str, choice: str, naming: Naming) -> tuple[Array, str] | None:

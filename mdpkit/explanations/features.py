@@ -178,7 +178,7 @@ def _summaries(name: str, items: list[Term], i: str) -> Iterator[Term]:
             matches = f"{i} for {i} in range({len(items)}) if {wanted}"
         for end, place, default in (("min", first_place, 0), ("max", last_place, len(items) - 1)):
             text = f"{end}(({matches}), default={default})" if are_truths else f"{end}({matches})"
-            yield reduced(text, place, "place", 1.0)
+            yield replace(reduced(text, place, "place", 1.0), ends=(0, len(items) - 1))
 
     are_truths = all(item.kind == "truth" for item in items)
     kind: Kind = "real" if any(item.kind == "real" for item in items) else "whole"

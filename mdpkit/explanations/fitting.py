@@ -130,10 +130,14 @@ class Fitter:
         codes = self._codes_of(family)[self._sample.regrets.chosen, position]
         targets = np.array(choice.values, float)[codes]
         for place in self._places:
-            # Places may be numbered from 0 or from 1.
-            yield from (Linear(choice, ((1.0, place),), first, None, None) for first in (0.0, 1.0))
+            # The choice may number them from 0 or from 1, and may have a value for "none".
+            size = place.ends[1] + 1
+            for first in (0.0, 1.0) if size <= len(choice.values) <= size + 1 else ():
+                yield Linear(choice, ((1.0, place),), first, None, None)
         if not self._amounts or len(choice.values) < 3:
             return
+        # Between two values, a rounded slope would only be a threshold in disguise.
+        has_slope = len(np.unique(codes[rows])) > 2
         is_free = (least[rows] < targets[rows]) & (targets[rows] < greatest[rows])
         for fitted in (rows[is_free], rows[targets[rows] > least[rows]]):
             fitted = fitted[np.argsort(-self._weights[fitted])[:_MOST_ROWS_FITTED]]
@@ -143,10 +147,10 @@ class Fitter:
             for parts in linear_guesses(
                 self._amounts, self._values[fitted], targets[fitted], weights
             ):
-                if parts:
+                if parts and (has_slope or all(abs(size) == 1 for size, _ in parts)):
                     gaps = targets[fitted] - self._sample.points[combination(parts)][fitted]
-                    offset = np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf")
-                    yield Linear(choice, parts, _brief(float(offset), parts, choice), low, high)
+                    offset = _median(gaps, weights)
+                    yield Linear(choice, parts, _brief(offset, parts, choice), low, high)
         for bound in (low, high):
             if np.ptp(self._sample.points[bound]):
                 yield Linear(choice, ((1.0, bound),), 0.0, None, None)
@@ -232,11 +236,16 @@ class Fitter:
                 yield replace(formula, parts=parts, offset=offset)
 
 
+def _median(values: Array, weights: Array) -> float:
+    order = values.argsort()
+    sums = weights[order].cumsum()
+    return float(values[order[sums.searchsorted(sums[-1] / 2)]])
+
+
 def _unit(parts: Parts, choice: Choice) -> float:
     """The least change of an offset that is worth trying."""
-    gap = float(np.median(np.diff(np.array(choice.values, float))))
     is_whole = all(size.is_integer() and term.kind != "real" for size, term in parts)
-    return gap if is_whole else gap / 4
+    return choice.gap if is_whole else choice.gap / 4
 
 
 def _brief(offset: float, parts: Parts, choice: Choice) -> float:

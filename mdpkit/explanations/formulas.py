@@ -45,7 +45,7 @@ class Linear:
         return clipped(self.choice.snap(combination(self.parts, self.offset)), self.low, self.high)
 
     def codes(self, points: Points) -> Array:
-        found = self.choice.finder.find(np.asarray(self.term.compute(points), float))
+        found = self.choice.codes_of(np.asarray(self.term.compute(points), float))
         return np.broadcast_to(found, len(points))
 
     @property

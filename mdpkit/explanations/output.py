@@ -26,7 +26,7 @@ _TOML_ESCAPES = {"\\": "\\\\", '"': '\\"'}
 
 def percentage(share: float) -> str:
     """A loss with three digits."""
-    return "all" if share == math.inf else f"{100 * share:.3g}%"
+    return f"{100 * share:.3g}%" if share < 9 else "all" if share == math.inf else f"{share:,.0%}"
 
 
 def write_rule(explanation: Explanation, out: TextIO) -> None:

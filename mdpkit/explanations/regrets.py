@@ -6,9 +6,10 @@ first one's visits, of the differences in the other one's Q values.
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, offsets_of, owners_of, positions_in, ranges, reduce_rows
+from mdpkit.base.arrays import Array, offsets_of, owners_of, ranges, reduce_rows
 from mdpkit.explanations.formulas import Action
 from mdpkit.explanations.terms import Points
+from mdpkit.model.pairs import find_pairs
 from mdpkit.model.time_varying import spread
 from mdpkit.solvers.proofs.horizon import Stage
 from mdpkit.solvers.solution import Solution
@@ -17,7 +18,6 @@ from mdpkit.solvers.timeline import repeat_induction
 
 _TIE = 1e-12
 """Q values that differ by less than this share of their size, or than their errors, are tied."""
-_MOST_CELLS_FOR_TABLE = 2**21
 
 
 class Regrets:
@@ -49,15 +49,10 @@ class Regrets:
         assert ranks is not None
         own_ranks = ranks[np.minimum(points.times, len(ranks) - 1), points.states]
         self.chosen = mdp.pair_actions[firsts + own_ranks]
-        self._keys = self.owners * np.int64(self.n_actions) + self.actions
-        self._gaps = np.append(self._gaps_below_best(q[is_available], errors), np.nan)
-        self._table = None
-        if len(points) * self.n_actions <= _MOST_CELLS_FOR_TABLE:
-            self._table = np.full(len(points) * self.n_actions, np.nan)
-            self._table[self._keys] = self._gaps[:-1]
+        self._regrets = np.append(self._below_best(q[is_available], errors), np.nan)
         self._known: dict[Action, tuple[Array, Array]] = {}
 
-    def _gaps_below_best(self, q: Array, errors: Array) -> Array:
+    def _below_best(self, q: Array, errors: Array) -> Array:
         best = reduce_rows(np.maximum, q, self.offsets, 0.0)[self.owners]
         with np.errstate(invalid="ignore"):
             gaps = np.where(q == best, 0.0, best - q)
@@ -68,12 +63,8 @@ class Regrets:
         """At each point, the regret, or NaN if it is not available; and whether it is `chosen`."""
         if action not in self._known:
             actions = action.actions(self.points)
-            keys = np.arange(len(actions)) * self.n_actions + actions
-            if self._table is None:
-                gaps = self._gaps[positions_in(self._keys, keys)]
-            else:
-                gaps = self._table[keys]
-            self._known[action] = np.where(actions < 0, np.nan, gaps), actions == self.chosen
+            pairs = find_pairs(self.offsets, self.actions, np.arange(len(actions)), actions)
+            self._known[action] = self._regrets[pairs], actions == self.chosen
         return self._known[action]
 
 

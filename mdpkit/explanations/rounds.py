@@ -23,7 +23,6 @@ _NEAR_MISS = 4
 _OVERSHOOT = 2
 """A later pass may grow this much longer than the best rule so far, since pruning follows."""
 _MOST_TUNINGS = 3
-_MOST_STEPS_BEYOND = 3
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,13 @@ class Effort:
     breadth: int
     passes: tuple[bool, ...]
     """For each time that the search begins afresh, whether it keeps to plain terms and formulas."""
-    n_spare_trials: int
-    """The exact evaluations that may go on shortening a rule which is already good enough."""
+    n_trials: int
+    """After this many exact evaluations, a rule that is good enough is shortened no further."""
     n_other_sizes: int
 
 
-THOROUGH = Effort(breadth=3, passes=(False, True, False), n_spare_trials=100, n_other_sizes=12)
-QUICK = Effort(breadth=2, passes=(False,), n_spare_trials=2, n_other_sizes=2)
+THOROUGH = Effort(breadth=3, passes=(False, True, False), n_trials=100, n_other_sizes=12)
+QUICK = Effort(breadth=2, passes=(False,), n_trials=3, n_other_sizes=2)
 
 
 class Rounds:
@@ -66,7 +65,6 @@ class Rounds:
         self._evidence = Evidence(optimum, loss, is_whole=is_whole)
         self._is_plain = False
         self._searches: dict[bool, Search] = {}
-        self._spare_trials = self._effort.n_spare_trials
         self._by_length: dict[float, list[Rule]] = {}
         self._trials: dict[Rule, Trial] = {}
         self._tuned: set[Rule] = set()
@@ -146,7 +144,7 @@ class Rounds:
             hopeful = (rule for rule in candidates if self._is_hopeful(rule))
             shorter = (self._tuned_trial(rule) for rule in hopeful)
             good = next((each for each in shorter if each and each.loss <= self._loss), None)
-            if good is None:
+            if good is None or good.rule.length >= trial.rule.length:
                 break
             trial = good
         if self._effort is THOROUGH:
@@ -158,11 +156,10 @@ class Rounds:
 
     @property
     def _has_spare_trials(self) -> bool:
-        return self._spare_trials > 0 and not self._monitor.out_of_time()
+        return len(self._trials) < self._effort.n_trials and not self._monitor.out_of_time()
 
     def _tuned_trial(self, rule: Rule) -> Trial | None:
         """Try a rule. If it comes near, improve it by its own Q values, as in policy iteration."""
-        self._spare_trials -= 1
         trial = self._available_trial(rule)
         for _ in range(_MOST_TUNINGS if self._effort is THOROUGH else 0):
             if trial is None or trial.solution is None or trial.rule in self._tuned:
@@ -170,7 +167,6 @@ class Rounds:
             if not 0 < trial.loss <= _NEAR_MISS * self._loss or not self._has_spare_trials:
                 break
             self._tuned.add(trial.rule)
-            self._spare_trials -= 1
             search = self._search_on(self._evidence.around(trial.solution))
             tuned = self._available_trial(search.polished(trial.rule))
             if tuned is None or tuned.loss >= trial.loss:
@@ -189,16 +185,17 @@ class Rounds:
         others = [*others[-1:], *others[:-1]]
         if shortest.loss > 0:
             others.insert(1, self._beyond(shortest.rule))
-        tried_lengths = {trial.rule.length for trial in self._trials.values()}
-        others = [rule for rule in others if rule.length not in tried_lengths]
         for rule in others[: self._effort.n_other_sizes]:
-            if not self._monitor.out_of_time():
-                self._available_trial(rule)
+            trial = None if self._monitor.out_of_time() else self._available_trial(rule)
+            is_surprise = trial is not None and trial.loss > 2 * self._search.sample.cost(rule)
+            if trial is not None and is_surprise and self._effort is THOROUGH:
+                self._evidence.add_mistakes(trial)
+                self._available_trial(self._search.polished(rule))
 
     def _beyond(self, rule: Rule) -> Rule:
         search = self._search
         goal = search.sample.cost(rule) / 10
-        for _ in range(_MOST_STEPS_BEYOND):
+        for _ in range(self._effort.breadth):
             longer = search.grown(rule) if search.sample.cost(rule) > goal else []
             if not longer or len(longer[0].cases) > self._max_cases:
                 break

@@ -85,7 +85,8 @@ class Rule:
             applies = is_open.copy()
             for test in case.tests:
                 applies &= test.holds(points)
-            np.copyto(actions, case.action.actions(points), where=applies)
+            if len(rows := np.flatnonzero(applies)):
+                actions[rows] = case.action.actions(points.select(rows))
             is_open &= ~applies
         return actions
 

@@ -21,8 +21,6 @@ from mdpkit.explanations.terms import Term
 _N_OPTIONS = 5
 """How many actions of each kind are tried on each side of a split."""
 _LONGEST_CONDITION = 4
-_MOST_CASES_POLISHED_OFTEN = 6
-_MOST_PASSES = 3
 
 
 class Search:
@@ -71,9 +69,8 @@ class Search:
             return (cost - sample.cost(longer)) / max(added, 0.5)
 
         candidates = sorted(dict.fromkeys(self._longer(rule)), key=merit, reverse=True)
-        best = [self.polished(each, sparing=rule.cases) for each in candidates[: self._breadth]]
-        if len(rule.cases) < _MOST_CASES_POLISHED_OFTEN:
-            best = [self.polished(each) for each in best]
+        spared = rule.cases if len(rule.cases) >= 2 * self._breadth else ()
+        best = [self.polished(each, spared) for each in candidates[: self._breadth]]
         # Polishing may give up all of the gain for the sake of plainer parts.
         for rules in (best, candidates[:1]):
             if better := [each for each in rules if sample.cost(each) < cost - sample.negligible]:
@@ -172,7 +169,7 @@ class Search:
     def polished(self, rule: Rule, sparing: Iterable[Case] = ()) -> Rule:
         """The rule with each test and action set to its best, given the rest, and none to spare."""
         spared = set(sparing)
-        for _ in range(_MOST_PASSES):
+        for _ in range(self._breadth):
             before, position = rule, 0
             while position < len(rule.cases):
                 if rule.cases[position] not in spared:
@@ -213,7 +210,7 @@ class Search:
             options = [*([current] if current else []), *fitter.proposals(rows)]
             options.sort(key=lambda action: fitter.score(action, rows))
             computed = [action for action in options if isinstance(action, Computed)]
-            tuned = [fitter.tuned(action, rows) for action in computed[: self._breadth]]
+            tuned = [fitter.tuned(action, rows) for action in computed[: self._breadth - 1]]
             best = min([options[0], *tuned], key=lambda action: fitter.score(action, rows))
             self._best_actions[key] = self._best_actions[best, key[1]] = best
         return self._best_actions[key]

@@ -14,6 +14,7 @@ from mdpkit.model.states import States, VariableStates
 
 Kind = Literal["whole", "real", "truth", "label", "place"]
 """A place is an index into an array, such as that of the longest queue."""
+_LONGEST_GRID_FOR_REPEATS = 100
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,15 @@ class Term:
 class Points:
     """Some states, each at a time. `points[term]` has the term's value at each of them."""
 
-    def __init__(self, all_states: States, states: Array, times: Array | int = 0) -> None:
+    def __init__(
+        self,
+        all_states: States,
+        states: Array,
+        times: Array | int = 0,
+        source: tuple[Points, Array | slice] | None = None,
+    ) -> None:
+        """`source` has points among which these states are, whose terms can be used again."""
+        self._source = source
         self.all_states = all_states
         self.states = states
         self.times = np.broadcast_to(times, len(states))
@@ -64,13 +73,23 @@ class Points:
         return len(self.states)
 
     def __getitem__(self, term: Term) -> Array:
+        if not len(self):
+            return np.zeros(0)
         if term not in self._known:
-            self._known[term] = np.broadcast_to(np.asarray(term.compute(self), float), len(self))
+            if self._source is not None and not term.uses_time:
+                values = self._source[0][term][self._source[1]]
+            else:
+                values = np.asarray(term.compute(self), float)
+            self._known[term] = np.broadcast_to(values, len(self))
         return self._known[term]
 
     def select(self, rows: Array) -> Points:
         """Only some of the points."""
-        return Points(self.all_states, self.states[rows], self.times[rows])
+        return Points(self.all_states, self.states[rows], self.times[rows], (self, rows))
+
+    def at_time(self, time: int) -> Points:
+        """The same states, all at this time."""
+        return Points(self.all_states, self.states, time, (self, slice(None)))
 
     @cached_property
     def keys(self) -> Array:
@@ -169,15 +188,20 @@ def to_multiple(term: Term, step: float) -> Term:
     return Term(text, compute, kind, term.complexity, (), step != 1, term.uses_time)
 
 
-def down_to_grid(term: Term, grid: Array, grid_text: str, local: str) -> Term:
+def down_to_grid(term: Term, grid: Array, grid_text: str, locals_: tuple[str, str]) -> Term:
     """The largest of some sorted values that the term reaches, or else the least of them.
 
-    `local` is a name that the spec does not use.
+    `locals_` are two names that the spec does not use.
     """
 
     def compute(points: Points) -> Array:
         return np.asarray(grid[np.maximum(np.searchsorted(grid, points[term], "right") - 1, 0)])
 
-    reached = f"{local} for {local} in {grid_text} if {local} <= {term.text}"
+    point, bound = locals_
+    reached = f"{point} for {point} in {grid_text} if {point} <= {term.text}"
+    if len(grid) > _LONGEST_GRID_FOR_REPEATS:  # The term is then computed only once.
+        reached = (
+            f"{point} for {bound} in [{term.text}] for {point} in {grid_text} if {point} <= {bound}"
+        )
     text = f"max(({reached}), default={number_text(grid[0])})"
     return Term(text, compute, kind_of_numbers(grid), term.complexity + 1, uses_time=term.uses_time)

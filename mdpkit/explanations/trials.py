@@ -53,14 +53,17 @@ def policy_of(rule: Rule, mdp: MDP) -> Policy:
     """
     places: list[tuple[int, Array]] = []
 
+    points = Points(mdp.states, np.flatnonzero(np.diff(mdp.state_offsets) > 1))
+
     def make(model: MDP, time: int) -> Policy:
-        pairs = model.state_offsets[:-1].copy()
-        deciding = np.flatnonzero(np.diff(model.state_offsets) > 1)
-        actions = rule.actions(Points(mdp.states, deciding, time))
-        found = model.pairs_of(deciding, actions)
-        if (found < 0).any():
-            places.append((time, deciding[found < 0]))
-        pairs[deciding] = np.where(found < 0, pairs[deciding], found)
+        pairs, states = model.state_offsets[:-1].copy(), points.states
+        found = model.pairs_of(states, rule.actions(points.at_time(time)))
+        if len(missing := np.flatnonzero(found < 0)):
+            lacking = states[missing]
+            found[missing] = pairs[lacking]
+            if (has_choice := np.diff(model.state_offsets)[lacking] > 1).any():
+                places.append((time, lacking[has_choice]))
+        pairs[states] = found
         return Policy.from_pairs(model, pairs)
 
     sets = action_sets(mdp)

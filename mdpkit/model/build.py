@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, freeze, max_abs, owners_of
+from mdpkit.base.arrays import Array, freeze, max_abs
 from mdpkit.base.blocks import Factor, frozen, stored_part
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.model.criterion import Criterion, Objective
 from mdpkit.model.factors import compact
-from mdpkit.model.mdp import MDP, find_pairs
+from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
+from mdpkit.model.pairs import find_pairs
 from mdpkit.model.probability import normalise
 from mdpkit.model.question import PLAIN_QUESTION, Question
 from mdpkit.model.states import Name, States
@@ -132,8 +133,7 @@ def build(draft: Draft) -> MDP:
 
 def rows_of(draft: Draft, states: Array, actions: Array) -> Array:
     """The row of each (state index, action index), or -1 where the draft has no such pair."""
-    pair_states = owners_of(draft.state_offsets)
-    return find_pairs(pair_states, draft.pair_actions, len(draft.actions), states, actions)
+    return find_pairs(draft.state_offsets, draft.pair_actions, states, actions)
 
 
 def _check_shapes(draft: Draft) -> None:

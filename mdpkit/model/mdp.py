@@ -31,7 +31,6 @@ from mdpkit.base.arrays import (
     freeze,
     freeze_matrix,
     owners_of,
-    positions_in,
     ranges,
 )
 from mdpkit.base.batches import Batch
@@ -45,22 +44,13 @@ from mdpkit.model.criterion import Average, Criterion, Objective, Unspecified
 from mdpkit.model.display import Displayed, Spelling
 from mdpkit.model.factors import product
 from mdpkit.model.outcomes import Outcomes
+from mdpkit.model.pairs import find_pairs
 from mdpkit.model.question import Question
 from mdpkit.model.states import Name, States
 from mdpkit.model.timing import Events, Timing
 
 ONLY_ACTION = "step"
 """The name of the one action of a Markov reward process."""
-
-
-def find_pairs(
-    pair_states: Array, pair_actions: Array, n_actions: int, states: Array, actions: Array
-) -> Array:
-    """The row of each (state, action) among sorted pairs, or -1 where there is no such pair."""
-    width = np.int64(n_actions)
-    rows = positions_in(pair_states * width + pair_actions, states * width + actions)
-    is_action = (actions >= 0) & (actions < width)
-    return np.where(is_action, rows, -1)
 
 
 class Rounding(NamedTuple):
@@ -338,7 +328,7 @@ class MDP(Displayed):
         Returns:
             The row of each pair, or -1 where the state lacks the action.
         """
-        return find_pairs(self.pair_states, self.pair_actions, len(self.actions), states, actions)
+        return find_pairs(self.state_offsets, self.pair_actions, states, actions)
 
     def successors(self, states: Array) -> Array:
         """Find where one step can lead, under any action.

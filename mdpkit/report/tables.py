@@ -44,7 +44,7 @@ def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
     if report.with_measures and report.with_distributions:
         write_distributions(solution, out)
     out.write("\n")
-    if solution.is_optimal and len(mdp.states.variables) == 2 and n_shown:
+    if solution.is_optimal and len(mdp.states.variables) >= 2 and n_shown:
         from mdpkit.report.policy_map import write_map
 
         write_map(report.solution, out)

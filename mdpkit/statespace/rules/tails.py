@@ -23,7 +23,6 @@ from mdpkit.base.arrays import (
     owners_of,
     pieces,
     positions_in,
-    ranges,
     reduce_rows,
     sorted_set,
 )
@@ -37,7 +36,7 @@ from mdpkit.model.criterion import Average, Total, has_horizon
 from mdpkit.model.factors import expectation
 from mdpkit.model.graphs.end_components import end_components_of
 from mdpkit.model.graphs.graph import EndComponents
-from mdpkit.model.mdp import MDP, find_pairs
+from mdpkit.model.mdp import MDP
 from mdpkit.statespace.rules.expand import Expander, Expansion
 from mdpkit.statespace.rules.ir import Program
 from mdpkit.statespace.variables import evaluate_on_states
@@ -240,7 +239,7 @@ def _leaves_end_component(
     pair_states = positions_in(known, probe.keys)[owners_of(probe.state_offsets)]
     action_indices = {action: index for index, action in enumerate(mdp.actions)}
     actions = np.array([action_indices.get(action, -1) for action in probe.actions], np.int64)
-    model_pairs = _pairs_of(mdp, pair_states, actions[probe.pair_actions])
+    model_pairs = mdp.pairs_of(pair_states, actions[probe.pair_actions])
     stays_inside = (model_pairs >= 0) & components.inside[model_pairs]
 
     target_states = positions_in(known, probe.targets)
@@ -259,17 +258,6 @@ def _leaves_end_component(
     squared_differences = mean_square - 2 * own * mean + own**2 * mass
     leaves = squared_differences > 1e-12 * (1 + own**2)
     return bool((stays_inside & leaves).any())
-
-
-def _pairs_of(mdp: MDP, states: Array, actions: Array) -> Array:
-    """Return what `mdp.pairs_of` does, looking only at the rows of these states."""
-    own = sorted_set(states)
-    counts = mdp.state_offsets[own + 1] - mdp.state_offsets[own]
-    rows = ranges(mdp.state_offsets[own], counts)
-    found = find_pairs(
-        np.repeat(own, counts), mdp.pair_actions[rows], len(mdp.actions), states, actions
-    )
-    return np.asarray(np.append(rows, -1)[found])
 
 
 def _without_return(probe: Expansion, known: Array) -> Array:
