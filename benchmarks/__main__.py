@@ -56,6 +56,7 @@ SECTIONS = {
     "scoring": Section("learning", "scoring"),
     "result-files": Section("results", "writing"),
     "policy-files": Section("results", "reading"),
+    "saved-policies": Section("policies", "saved_policies"),
     "everything": Section("everything", "everything", has_parts=True),
     "prism-values": Section("prism", "values", needs_suite=True),
     "prism-storm": Section("prism", "against_storm"),
