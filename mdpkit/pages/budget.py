@@ -26,7 +26,7 @@ class Budget:
     times: int = 600
     successors: int = 400_000
     """Next states with their probabilities. A list that several actions share counts once."""
-    iterates: int = 300_000
+    iterates: int = 200_000
     """Values over all states and iterations, for each method."""
     learned: int = 400_000
     """Changes of a value, and traces, over all of a learner's steps."""

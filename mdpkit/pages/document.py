@@ -32,7 +32,7 @@ def html_of(headline: Headline, rule: RuleText | None, contents: Contents | None
         headline=headline,
         rule=rule,
         notes=contents.notes if contents else [],
-        style=_asset("page.css"),
+        style=_asset("page.css") + _asset("controls.css"),
         **scripts,
     )
     return html

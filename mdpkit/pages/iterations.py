@@ -12,6 +12,7 @@ from mdpkit.base.text import counted
 from mdpkit.model.criterion import TimeHorizon
 from mdpkit.model.policy import Policy
 from mdpkit.pages.budget import Budget
+from mdpkit.pages.packing import Exact
 from mdpkit.pages.window import Window
 from mdpkit.report.grid import bound
 from mdpkit.solvers.solution import ConvergenceError, Iteration, Solution
@@ -100,7 +101,7 @@ def _ending(result: Solution) -> str:
 
 def _frames(history: Sequence[Iteration], window: Window) -> dict[str, Any]:
     return {
-        "values": np.concatenate([each.values[window.states] for each in history]),
+        "values": Exact(np.concatenate([each.values[window.states] for each in history])),
         "actions": np.concatenate([_actions(each.policy, window) for each in history]),
         "bounds": [
             bound(each.error_bound) if np.isfinite(each.error_bound) else None for each in history

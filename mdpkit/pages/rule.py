@@ -30,7 +30,8 @@ def rule_of(solution: Solution) -> RuleText:
     try:
         return _text_of(explain(solution, tolerance=solution.tolerance, time_limit=_MOST_SECONDS))
     except SpecError as refusal:
-        return RuleText(f"There is none: {brief(refusal.problems[0].message, _LONGEST_LINE)}.")
+        reason = brief(refusal.problems[0].message, _LONGEST_LINE)
+        return RuleText(f"This does not apply: {reason}.")
     except ConvergenceError as missed:
         best: object = missed.result
         if isinstance(best, Explanation):
@@ -45,9 +46,8 @@ def _text_of(explanation: Explanation) -> RuleText:
     remark = "From the start, this rule loses nothing."
     if explanation.loss:
         value = figure(explanation.rule_value, explanation.error_bound)
-        remark = (
-            f"This rule gives {value}, which is {100 * explanation.loss:.3g}% from the optimum."
-        )
+        share = f"{100 * explanation.loss:.3g}%"
+        remark = f"This rule gives {value}, which is {share} from the optimum that is drawn below."
     if not explanation.converged:
         remark += f" {_SEARCH_LONGER}"
     is_short = len(explanation.rule) <= _LONGEST_EXPRESSION

@@ -100,7 +100,9 @@ def test_stepping_through_the_solvers_and_a_learner(tab):
         tab.click("#iteration .forward")
         assert tab.text_content("#iteration output") == f"2 of {len(history)}"
         shown = tab.drawn("values", "z")
-        np.testing.assert_allclose(shown, on_maze(mdp, history[1].values), rtol=1e-6)
+        np.testing.assert_allclose(shown, on_maze(mdp, history[1].values))
+        distance = np.abs(history[1].values - history[-1].values).max()
+        assert f"from the solution is {distance:.3g}." in tab.text("iteration-status")
     tab.fill("#iteration-slider", str(len(history) - 3))
     tab.click("#iteration .run")
     tab.wait_for_selector("#iteration-status:has-text('It ends after')")

@@ -24,7 +24,8 @@ const MOST_NODES_IN_LAYER = 6;
 const MOST_LABELS = 16;
 const MOST_OTHER_ARROWS = 40;
 const BAR_WIDTH = 56;
-const ROOM_IN_LINE = 100;
+const LEAST_ROOM_IN_LINE = 58;
+const USUAL_ROOM_IN_LINE = 100;
 const hasShortNames = !layout.isListed && layout.axes.length <= 6;
 
 /** Draw a frame, and return the sentences of its caption. */
@@ -108,7 +109,8 @@ function wholeGraph(width) {
   let height = 460;
   if (new Set(ys).size === 1) {
     // A line of states that is too long winds to and fro.
-    const perRow = Math.max(3, Math.floor(width / ROOM_IN_LINE));
+    const fits = nStates * LEAST_ROOM_IN_LINE <= width;
+    const perRow = fits ? nStates : Math.max(3, Math.floor(width / USUAL_ROOM_IN_LINE));
     ys = xs.map((place) => Math.floor(place / perRow));
     xs = xs.map((place, state) => (ys[state] % 2 ? perRow - 1 - (place % perRow) : place % perRow));
     height = Math.max(300, 140 + 130 * Math.max(...ys));

@@ -3,9 +3,9 @@
 import { data, range } from "./data.js";
 import { byId, setOptions } from "./dom.js";
 import { solutionFrame } from "./frame.js";
-import { model, NONE, nStates, stageFor, times, words } from "./model.js";
+import { model, NONE, nStates, solvedValue, stageFor, times, words } from "./model.js";
 import { stepper, stopRunning } from "./stepper.js";
-import { counted } from "./text.js";
+import { counted, figure } from "./text.js";
 import { update } from "./view.js";
 
 /** Backward induction has no data of its own: its iterations are the stages, from the last. */
@@ -57,9 +57,9 @@ function showIterate() {
   const at = (state) => iteration * nStates + state;
   const hasChanged = (state) => method.actions[at(state)] !== method.actions[at(state) - nStates];
   const bound = method.bounds[iteration];
-  const sentences = [
-    bound ? `The error is at most ${bound}.` : "This iteration has no error bound of its own.",
-  ];
+  const largest = model.isWhole ? "The largest" : "In the slice, the largest";
+  const sentences = [`${largest} distance from the solution is ${figure(largestDistance(at), 3)}.`];
+  if (bound) sentences.push(`Stopping here would prove an error of at most ${bound}.`);
   const hasPolicy = model.hasActions && model.isOptimal;
   if (hasPolicy && iteration > 0) {
     sentences.push(
@@ -80,6 +80,15 @@ function showIterate() {
     hasPolicy,
     hasOwnScale: Boolean(model.gains),
   };
+}
+
+/** How far an iteration is from the solution, among the page's states. `at` finds a state in it. */
+function largestDistance(at) {
+  const distanceOf = (state) => {
+    const solved = model.gains?.[state] ?? solvedValue(state, 0);
+    return method.values[at(state)] === solved ? 0 : Math.abs(method.values[at(state)] - solved);
+  };
+  return range(0, nStates).reduce((largest, state) => Math.max(largest, distanceOf(state)), 0);
 }
 
 function showInduction() {

@@ -24,7 +24,7 @@ import { view } from "./view.js";
 
 const TINTS = ["#a6d1ef", "#f7c78a", "#97d8c0", "#e6bcd3", "#f5ee9e", "#c9c3ea", "#eeb199"];
 const SYMBOLS = [..."●○▲□◆+×▽■◇▼△"];
-const SMALLEST_FONT = 8;
+const SMALLEST_FONT = 7.5;
 const TALLEST_MAP = 430;
 const LARGEST_CELL = 130;
 const MOST_TEXTS = 2500;
@@ -131,7 +131,7 @@ function drawCells(id, title, map, layers) {
 
 /** The largest font in which these texts fit a cell, on this share of its height. */
 function fontFor(map, texts, share = 1) {
-  const byWidth = (map.cellWidth - 4) / (CHARACTER_WIDTH * Math.max(1, longest(texts)));
+  const byWidth = (0.86 * map.cellWidth) / (CHARACTER_WIDTH * Math.max(1, longest(texts)));
   return Math.min(15, byWidth, 0.8 * share * map.cellHeight);
 }
 
