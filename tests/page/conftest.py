@@ -114,3 +114,9 @@ def tab(shared_tab):
     shared_tab.set_viewport_size({"width": 1280, "height": 1000})
     yield shared_tab
     assert shared_tab.problems == []
+
+
+@pytest.fixture
+def without_rule(monkeypatch):
+    """Spare a test that is about something else the search for a rule, which can take seconds."""
+    monkeypatch.setattr("mdpkit.pages.explore.rule_of", lambda solution: None)

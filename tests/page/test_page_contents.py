@@ -56,6 +56,7 @@ def test_a_factored_model_is_not_multiplied_out():
     assert chances == approx(expected, rel=1e-6)
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_dense_rows_and_many_actions_are_cut_to_what_matters_most(budget):
     budget(choices=400, successors=500)
     rng = np.random.default_rng(0)
@@ -78,6 +79,7 @@ def test_dense_rows_and_many_actions_are_cut_to_what_matters_most(budget):
 
 
 @pytest.mark.parametrize("policy", [None, "uniform"])
+@pytest.mark.usefixtures("without_rule")
 def test_a_long_horizon_keeps_its_first_and_last_times(budget, policy):
     budget(times=6)
     mdp = mdpkit.load("inventory", horizon=40)
@@ -90,6 +92,7 @@ def test_a_long_horizon_keeps_its_first_and_last_times(budget, policy):
     assert "the first 4 and the last 2 of the 40 times" in page.notes[0]
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_a_slice_is_a_box_around_the_chosen_state(budget):
     budget(states=30)
     page = explore(mdpkit.load("perishable"), around={"stock": [8, 0]})

@@ -45,7 +45,7 @@ def tour(tab):
 
 def test_the_maze_by_mouse_and_by_keyboard(tab):
     solution = solved("maze")
-    tab.open(explore(solution))
+    tab.open(explore(solution, episodes=2))
     assert float(tab.text("start-value")) == approx(solution.initial_value, rel=1e-8)
     assert solution.error_bound <= float(tab.text("bound").split()[5][:-1]) < 1e-8
     np.testing.assert_allclose(tab.drawn("values", "z"), on_maze(solution.mdp, solution.values))
@@ -118,7 +118,7 @@ def test_stepping_through_the_solvers_and_a_learner(tab):
 
 
 def test_playing_the_t_maze_costs_what_the_gaps_add_up_to(tab):
-    tab.open(explore(mdpkit.load("tmaze")))
+    tab.open(explore(mdpkit.load("tmaze"), episodes=1))
     tab.locator("#first .nsewdrag").scroll_into_view_if_needed()
     node = tab.locator("#first .point[d*='A26']").first.bounding_box()
     tab.mouse.click(node["x"] + 26, node["y"] + 26)
@@ -138,10 +138,11 @@ def test_playing_the_t_maze_costs_what_the_gaps_add_up_to(tab):
     assert tab.figures("play-totals")["Steps"] == "0"
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_costs_and_actions_that_change_with_time(tab):
     solution = solved("forecast")
     mdp, state = solution.mdp, {"stock": 9}
-    tab.open(explore(solution))
+    tab.open(explore(solution, episodes=2))
     tab.slide("stock", 9)
     tab.slide("time", 7)
     then = solution.at_times(np.full(mdp.n_states, 7))
@@ -167,6 +168,7 @@ def test_costs_and_actions_that_change_with_time(tab):
     tour(tab)
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_the_average_in_continuous_time_with_measures(tab):
     solution = solved("repair-shop")
     state = {"broken": [2, 1]}
@@ -242,6 +244,7 @@ def test_names_stay_text(tab):
     assert tab.locator("body i, body img").count() == 0
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_a_slice_of_a_large_model_says_where_it_ends(tab):
     spec = {
         "discount": 0.9,
@@ -256,7 +259,7 @@ def test_a_slice_of_a_large_model_says_where_it_ends(tab):
         },
     }
     solution = mdpkit.solve(mdpkit.from_spec(spec))
-    tab.open(explore(solution))
+    tab.open(explore(solution, episodes=2))
     assert "of the 100,000 states, around x=0" in tab.text("notes")
     tab.slide("x", 100)
     assert tab.text("state-name") == "x=100"
@@ -287,6 +290,7 @@ def test_a_prism_chain_with_a_horizon_in_continuous_time(tab, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["gym:FrozenLake-v1", "random-walk"])
+@pytest.mark.usefixtures("without_rule")
 def test_other_sources_of_models(tab, source):
     solution = solved(source, discount=0.9)
     state = solution.states[14]
