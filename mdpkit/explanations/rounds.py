@@ -183,7 +183,7 @@ class Rounds:
             return
         others = self._best_shorter_than(shortest.rule.length)
         others = [*others[-1:], *others[:-1]]
-        if shortest.loss > 0:
+        if shortest.loss > 0 and self._has_spare_trials:
             others.insert(1, self._beyond(shortest.rule))
         for rule in others[: self._effort.n_other_sizes]:
             trial = None if self._monitor.out_of_time() else self._available_trial(rule)
