@@ -8,6 +8,7 @@ from mdpkit.explanations.reasons import Reasons
 from mdpkit.explanations.result import Explanation
 from mdpkit.learners.learn import learn
 from mdpkit.learners.result import Learning
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.plots.curves import (
@@ -50,6 +51,7 @@ from mdpkit.writers.networkx import to_networkx
 
 __all__ = [
     "MDP",
+    "POMDP",
     "Answer",
     "Answers",
     "Comparison",

@@ -15,7 +15,7 @@ _MODULE_OF_COMMAND = {
     "evaluate": "commands",
     "frontier": "trade_offs",
     "explain": "explaining",
-    "check": "commands",
+    "check": "files",
     "simulate": "sampling",
     "learn": "sampling",
     "graph": "drawing",
@@ -23,9 +23,9 @@ _MODULE_OF_COMMAND = {
     "explore": "exploring",
     "sweep": "sweeping",
     "estimate": "sampling",
-    "convert": "commands",
-    "schema": "commands",
-    "examples": "commands",
+    "convert": "files",
+    "schema": "files",
+    "examples": "files",
 }
 """The module of `mdpkit.cli` that defines each command, in the order that the help lists them."""
 

@@ -1,21 +1,14 @@
-"""The commands that solve, check and convert."""
+"""The commands that solve a model and evaluate a policy."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import numpy as np
-import typer
 
-from mdpkit.base.batches import Batch
 from mdpkit.base.clock import seconds_left
 from mdpkit.base.errors import SpecError, input_error
-from mdpkit.base.limits import DEFAULT_LIMITS
-from mdpkit.base.output import as_json, replacing
-from mdpkit.base.text import listing, quote, suggest
 from mdpkit.cli.comparing import ComparisonOptions, compare_policies
 from mdpkit.cli.options import (
     ModelOptions,
@@ -26,26 +19,20 @@ from mdpkit.cli.options import (
     option,
     with_groups,
 )
-from mdpkit.cli.output import Format, Output, check_target
+from mdpkit.cli.output import Format, Output
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.solving import MeasureOptions, attempt, concluding, load_for, log_choices
 from mdpkit.cli.streams import say
-from mdpkit.model.mdp import MDP
 from mdpkit.model.properties import Properties
-from mdpkit.readers.bundled import bundled_specs
-from mdpkit.readers.files import parse, read_source
 from mdpkit.report.files import state_rows, write_json
-from mdpkit.report.grid import write_grid
-from mdpkit.report.records import Report, settings_of
+from mdpkit.report.records import Report
 from mdpkit.report.tables import write_table
 from mdpkit.solvers import solve as library
 from mdpkit.solvers.methods.registry import EVALUATION_ALIASES, MethodName
 from mdpkit.solvers.monitor import Progress
 from mdpkit.solvers.solution import ConvergenceError, Solution
-from mdpkit.writers.registry import WRITERS
 
 _EVALUATE_HELP = f"auto, {', '.join(EVALUATION_ALIASES)}, or any method of solve."
-_CONVERT_HELP = f"Ending in one of {', '.join(WRITERS)}."
 
 
 @with_groups
@@ -203,95 +190,3 @@ def _report(
             is_whole = output.path is not None and result.rows is None
             most = report.solution.mdp.n_states if is_whole else result.rows
             target.write(partial(write_table, report, most=most))
-
-
-@with_groups
-def check(*, model: ModelOptions, output: Output) -> None:
-    """Validate and compile a spec. Show its sizes, and what looks unintended."""
-    from mdpkit.report.check import inspect, write_inspection
-
-    output = output.checked()
-
-    def work(activity: Activity) -> tuple[MDP, dict[str, Any]]:
-        mdp = model.load(warn=False)
-        activity.text = "checking"
-        return mdp, inspect(mdp)
-
-    mdp, facts = run_with_progress(work)
-    if output.has_rows:
-        output.write_rows([Batch.of([facts])])
-    elif output.format == Format.JSON:
-        output.write(lambda out: out.write(as_json(facts | settings_of(mdp)) + "\n"))
-    else:
-        output.write(partial(write_inspection, mdp, facts))
-
-
-@with_groups
-def convert(
-    *,
-    model: ModelOptions,
-    path: Annotated[Path, typer.Argument(metavar="OUT", help=_CONVERT_HELP)],
-) -> None:
-    """Write a model in another format, and say what that cannot hold."""
-    from mdpkit.writers.convert import convert as write
-
-    check_target(path)
-    for note in run_with_progress(lambda _: write(model.source, model.overrides(), path)):
-        say(note)
-
-
-def schema(
-    path: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to a file.")
-    ] = None,
-) -> None:
-    """Print the JSON Schema of a spec, for editors."""
-    from mdpkit.readers.spec.schema import json_schema
-
-    with Output(Format.JSON, path).checked().opened() as out:
-        out.write(json.dumps(json_schema(), indent=2) + "\n")
-
-
-def examples(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The spec to print.")] = None,
-    folder: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FOLDER", help="Copy it there, with its data."),
-    ] = None,
-) -> None:
-    """List the bundled specs, or print or copy one."""
-    specs = bundled_specs()
-    if name is not None and name.removesuffix(".toml") not in specs:
-        raise input_error(f"there is no bundled spec {quote(name)}", remedy=suggest(name, specs))
-    if name is None:
-        if folder is not None:
-            raise input_error("-o needs the name of a spec")
-        with Output(Format.TABLE).opened() as out:
-            write_grid([(key, _keys_of(path)["description"]) for key, path in specs.items()], out)
-        return
-    spec = specs[name.removesuffix(".toml")]
-    tables = _keys_of(spec).get("data", {}).values()
-    data = [table if isinstance(table, str) else table["file"] for table in tables]
-    if folder is not None:
-        _copy([spec, *map(spec.with_name, data)], folder)
-        return
-    with Output(Format.TABLE).opened() as out:
-        out.write(spec.read_text(encoding="utf-8"))
-    if data:
-        say(f"It reads {listing(data)}. Copy it with its data: mdpkit examples {name} -o .")
-
-
-def _keys_of(spec: Path) -> dict[str, Any]:
-    return parse(read_source(spec, DEFAULT_LIMITS), DEFAULT_LIMITS)
-
-
-def _copy(files: list[Path], folder: Path) -> None:
-    """Copy text files into a folder, unless one of them would replace a file there."""
-    for file in files:
-        check_target(folder / file.name)
-        if (folder / file.name).exists():
-            raise input_error(f"{folder / file.name} exists", remedy="Choose another folder.")
-    for file in files:
-        with replacing(folder / file.name) as out:
-            out.write(file.read_text(encoding="utf-8"))
-    say(f"Wrote {listing(folder / file.name for file in files)}.")
