@@ -19,6 +19,7 @@ from mdpkit.base.limits import Limits
 from mdpkit.base.text import quote
 from mdpkit.base.tuning import Tuning
 from mdpkit.cli.streams import say
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.load import ModelSource, model_source
 from mdpkit.readers.overrides import Overrides
@@ -38,7 +39,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take dataclasses of options, which typer does not support by itself.
 
     Typer is shown each field as a parameter of its own. The command is then called with the
-    dataclasses built from them.
+    dataclasses built from them. A field called `command` is given the command's name instead.
     """
     groups: dict[str, Any] = {}
     field_names: dict[str, list[str]] = {}
@@ -48,7 +49,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             groups[name] = parameter.annotation
             fields = inspect.signature(groups[name]).parameters
             field_names[name] = list(fields)
-            flattened += fields.values()
+            flattened += [field for field in fields.values() if field.name != "command"]
         else:
             flattened.append(parameter)
 
@@ -56,6 +57,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     def call(**arguments: Any) -> None:
         built = {}
         for name, group in groups.items():
+            if "command" in field_names[name]:
+                arguments["command"] = command.__name__
             built[name] = group(**{field: arguments.pop(field) for field in field_names[name]})
         command(**built, **arguments)
 
@@ -86,8 +89,8 @@ class ModelOptions:
         typer.Argument(
             metavar="SPEC",
             help=(
-                "A spec, CSV, .xlsx, .npz or PRISM file; - for standard input; a bundled spec; "
-                "or gym:ID."
+                "A spec, CSV, .xlsx, .npz, .pomdp or PRISM file; - for standard input; "
+                "a bundled spec; or gym:ID."
             ),
         ),
     ]
@@ -109,6 +112,9 @@ class ModelOptions:
     average: Annotated[
         bool,
         option("Model", "Use the long-run average per step, or per unit of time.", "--average"),
+    ] = False
+    observed: Annotated[
+        bool, option("Model", "Drop any observations, so that the state is seen.", "--observed")
     ] = False
     question: Annotated[
         str | None,
@@ -149,6 +155,7 @@ class ModelOptions:
             "Limits", "Items of an array, or terms of unrolled expressions.", min=1, metavar="N"
         ),
     ] = Limits.max_terms
+    command: str = "this command"
 
     @cached_property
     def source(self) -> ModelSource:
@@ -166,18 +173,26 @@ class ModelOptions:
         )
 
     def overrides(self) -> Overrides:
-        """Return what `--set`, `--discount`, `--horizon` and `--average` change in the model."""
+        """Return what `--set`, `--discount`, `--observed` and the like change in the model."""
         written = assignments(self.settings or [], "--set")
         parameters = {name: CommandLineText(text) for name, text in written.items()}
-        return Overrides(parameters, self.discount, self.horizon, self.average or None)
+        average = self.average or None
+        return Overrides(parameters, self.discount, self.horizon, average, self.observed)
 
     def load(self, *, warn: bool = True, threads: int | None = None) -> MDP:
-        """Compile the model, and with `warn` say on standard error what in it looks unintended."""
-        mdp = self.source.build(self.overrides(), Tuning(search_threads=threads))
+        """Do as `load_any`, for a command that does not apply to a POMDP."""
+        tuning = Tuning(search_threads=threads)
+        mdp = self.source.build(self.overrides(), tuning, command=self.command)
         if warn:
-            for warning in mdp.warnings:
-                say(f"warning: {warning}")
+            _say_warnings(mdp)
         return mdp
+
+    def load_any(self, *, warn: bool = True, threads: int | None = None) -> MDP | POMDP:
+        """Compile the model, and with `warn` say on standard error what in it looks unintended."""
+        model = self.source.build_any(self.overrides(), Tuning(search_threads=threads))
+        if warn:
+            _say_warnings(model)
+        return model
 
     def policy(self, mdp: MDP, name: str | None) -> Any:
         """Turn the text of `--policy` into what `evaluate` takes: a name, or a file's policy."""
@@ -190,6 +205,11 @@ class ModelOptions:
         encoding = None if self.source.has_sheet else self.encoding
         with loading("reading the policy"):
             return read_policy(Path(name), mdp, encoding)
+
+
+def _say_warnings(model: MDP | POMDP) -> None:
+    for warning in model.warnings:
+        say(f"warning: {warning}")
 
 
 def assignments(texts: list[str], flag: str) -> dict[str, str]:

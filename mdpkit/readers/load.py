@@ -20,6 +20,7 @@ from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.source import Source, locating
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.model.build import build
+from mdpkit.model.hidden.pomdp import POMDP, Model, without_observations
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.data import as_plain_data
 from mdpkit.readers.files import (
@@ -46,6 +47,8 @@ _SIGN_OF_A_SPEC = re.compile(
     re.MULTILINE,
 )
 """JSON's opening brace, or a TOML key `transitions` or `variables`. No sheet has either."""
+_SIGN_OF_CASSANDRA = re.compile(r"^[ \t]*T[ \t]*:", re.MULTILINE)
+"""A transition in Cassandra's format, by which that is known where there is no suffix."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,12 @@ class ModelSource:
     | ----- | ----------------------- | -------------------- | ------------------------- |
     | spec  | the spec's data         | its text, if any     | its CSV rows, if any      |
     | prism | the property, or None   | the model's text     | a properties file, if any |
+    | pomdp |                         | the model's text     |                           |
     | gym   | the environment's id    |                      |                           |
     | file  | the bytes, for `reader` | only the file's name |                           |
     """
 
-    kind: Literal["spec", "prism", "gym", "file"]
+    kind: Literal["spec", "prism", "pomdp", "gym", "file"]
     content: Any
     source: Source | None = None
     side_file: Source | None = None
@@ -88,19 +92,30 @@ class ModelSource:
             return {}
         return self.data_files.tables(overrides.plain_parameters(self.limits), self.content)
 
-    def build(self, overrides: Overrides, tuning: Tuning = DEFAULT_TUNING) -> MDP:
+    def build(
+        self,
+        overrides: Overrides,
+        tuning: Tuning = DEFAULT_TUNING,
+        *,
+        command: str = "this",
+    ) -> MDP:
+        """Do as `build_any`, but refuse a POMDP on behalf of the `command`."""
+        return without_observations(self.build_any(overrides, tuning), command)
+
+    def build_any(self, overrides: Overrides, tuning: Tuning = DEFAULT_TUNING) -> MDP | POMDP:
         """Make the model, with these changes to its parameters and criterion."""
         with loading("compiling"):
-            mdp = self._built(overrides, tuning)
+            model = self._built(overrides, tuning)
+        mdp = model.mdp if isinstance(model, POMDP) else model
         # The model is new, so nobody sees it change. One that depends on time has no `replace`.
         vars(mdp)["parameters"] = self.recorded(overrides)
-        return mdp
+        return model
 
     def recorded(self, overrides: Overrides) -> dict[str, Any]:
         """Return the overridden parameters as plain data, for a result to record."""
         return overrides.recorded(self.content if self.kind == "spec" else {}, self.limits)
 
-    def _built(self, overrides: Overrides, tuning: Tuning) -> MDP:
+    def _built(self, overrides: Overrides, tuning: Tuning) -> MDP | POMDP:
         if self.kind == "prism":
             from mdpkit.readers.prism.reader import read_prism
 
@@ -116,6 +131,11 @@ class ModelSource:
         # A mistake in an overridden value must not be blamed on the line that it replaces.
         source = None if self.source is None else replace(self.source, overridden=overrides.paths)
         with locating(source):
+            if self.kind == "pomdp":
+                from mdpkit.readers.cassandra.reader import read_cassandra
+
+                assert source is not None
+                return read_cassandra(source, overrides, self.limits)
             if self.kind == "file":
                 draft = import_reader(self.reader).read(self.content, overrides, self.limits)
                 return build(draft)
@@ -133,24 +153,27 @@ def load(
     discount: float | str | None = None,
     horizon: float | str | None = None,
     average: bool | None = None,
+    observed: bool = False,
     property: str | None = None,
     properties: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
     tuning: Tuning = DEFAULT_TUNING,
-) -> MDP:
+) -> Model:
     """Read a model from a file, a bundled spec or a Gymnasium environment.
 
     Args:
-        spec: The path of a TOML, JSON, CSV, .xlsx, .npz or PRISM file; "-" for standard input; the
-            name of a bundled spec, such as "forest"; or "gym:ID" for a registered environment.
+        spec: The path of a TOML, JSON, CSV, .xlsx, .npz, .pomdp or PRISM file; "-" for standard
+            input; the name of a bundled spec, such as "forest"; or "gym:ID" for a registered
+            environment.
         parameters: New values for some of a spec's `[parameters]`, a PRISM model's constants, or
             an environment's options. A name such as "hr.S1" sets one entry of a table. A table
             under `[data]` takes a path, a data frame or a dict of columns.
         discount: Replaces the model's discount, and drops its `average`. Text is an expression.
         horizon: Replaces the model's horizon, and drops its `average`. "none" removes the horizon.
         average: If true, the long-run average replaces the discount and the horizon.
+        observed: If true, any observations are dropped, which leaves the MDP.
         property: For a PRISM model, the property to compute, or its name in `properties`.
         properties: For a PRISM model, the path of a file of properties. Without `property`, the
             model is for all of them.
@@ -160,14 +183,15 @@ def load(
         tuning: The thresholds that choose how a large model is built.
 
     Returns:
-        The model.
+        The model, which is a `POMDP` if it has observations, and otherwise an `MDP`.
 
     Raises:
         SpecError: If a file cannot be read or has mistakes, each of which is given with its place.
         LimitError: If the input is larger than `limits` allows.
     """
     source = model_source(spec, limits, property, properties, encoding, sheet)
-    return source.build(Overrides(parameters or {}, discount, horizon, average), tuning)
+    overrides = Overrides(parameters or {}, discount, horizon, average, observed)
+    return source.build_any(overrides, tuning)
 
 
 def from_spec(
@@ -177,9 +201,10 @@ def from_spec(
     discount: float | str | None = None,
     horizon: float | str | None = None,
     average: bool | None = None,
+    observed: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     tuning: Tuning = DEFAULT_TUNING,
-) -> MDP:
+) -> Model:
     """Make a model from a spec that is written in Python.
 
     Args:
@@ -190,11 +215,12 @@ def from_spec(
         discount: Replaces the spec's discount, and drops its `average`. Text is an expression.
         horizon: Replaces the spec's horizon, and drops its `average`. "none" removes the horizon.
         average: If true, the long-run average replaces the discount and the horizon.
+        observed: If true, any observations are dropped, which leaves the MDP.
         limits: The sizes past which the input is refused.
         tuning: The thresholds that choose how a large model is built.
 
     Returns:
-        The model.
+        The model, which is a `POMDP` if it has observations, and otherwise an `MDP`.
 
     Raises:
         SpecError: If the spec has mistakes, each of which is given with its key.
@@ -205,7 +231,8 @@ def from_spec(
             f"a spec is a dict or a Spec, not {type(spec).__name__}", remedy="For a file, use load."
         )
     source = model_source(spec, limits)
-    return source.build(Overrides(parameters or {}, discount, horizon, average), tuning)
+    overrides = Overrides(parameters or {}, discount, horizon, average, observed)
+    return source.build_any(overrides, tuning)
 
 
 def model_source(
@@ -259,8 +286,14 @@ def _opened(
         return ModelSource("gym", name.removeprefix(_GYM_PREFIX), limits=limits)
     if reader is BuiltIn.SHEET:
         return _open_sheet(name, limits, options)
+    if reader is BuiltIn.CASSANDRA:
+        return ModelSource("pomdp", None, _ascii_source(name, limits), limits=limits)
     if reader is BuiltIn.SPEC:
-        return _open_spec_text(read_source(name, limits), limits, options)
+        source = read_source(name, limits)
+        has_known_suffix = Path(source.name).suffix.lower() in READERS
+        if not has_known_suffix and _SIGN_OF_CASSANDRA.search(source.text):
+            return ModelSource("pomdp", None, source, limits=limits)
+        return _open_spec_text(source, limits, options)
     content = read_bytes(find_file(name), limits)
     return ModelSource("file", content, _name_only(name), limits=limits, reader=reader)
 
@@ -279,12 +312,13 @@ def _name_only(name: str) -> Source:
 def _open_prism(
     name: str, property: str | None, properties: str | os.PathLike[str] | None, limits: Limits
 ) -> ModelSource:
-    def read(path: str) -> Source:
-        # The language is ASCII, and comments come in any encoding.
-        return Source(path, read_text(path, limits, errors="replace"), "toml")
+    side_file = None if properties is None else _ascii_source(os.fspath(properties), limits)
+    return ModelSource("prism", property, _ascii_source(name, limits), side_file, limits)
 
-    side_file = None if properties is None else read(os.fspath(properties))
-    return ModelSource("prism", property, read(name), side_file, limits)
+
+def _ascii_source(path: str, limits: Limits) -> Source:
+    """Read a file in a language that is ASCII, but whose comments come in any encoding."""
+    return Source(path, read_text(path, limits, errors="replace"), "toml")
 
 
 def _open_sheet(name: str, limits: Limits, options: _SheetOptions) -> ModelSource:

@@ -31,6 +31,8 @@ class Overrides:
     horizon: float | str | None = None
     """A number, the text of an expression, or "none", which removes the horizon."""
     average: bool | None = None
+    observed: bool = False
+    """Whether to drop any observations, which leaves the MDP in which the state is seen."""
 
     @property
     def paths(self) -> frozenset[KeyPath]:

@@ -19,11 +19,12 @@ from mdpkit.readers.overrides import Overrides
 
 
 class BuiltIn(Enum):
-    """The formats that `load` opens itself, since they take a second file or options to read."""
+    """The formats that `load` opens itself, since they need more than the bytes of one file."""
 
     SPEC = auto()
     SHEET = auto()
     PRISM = auto()
+    CASSANDRA = auto()
 
 
 READERS: dict[str, BuiltIn | str] = {
@@ -37,6 +38,7 @@ READERS: dict[str, BuiltIn | str] = {
     ".pm": BuiltIn.PRISM,
     ".nm": BuiltIn.PRISM,
     ".sm": BuiltIn.PRISM,
+    ".pomdp": BuiltIn.CASSANDRA,
     ".npz": "mdpkit.readers.npz",
 }
 """Suffixes are in lower case. A file with any other suffix, or with none, is read as a spec."""

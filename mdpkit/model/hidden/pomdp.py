@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -213,6 +213,25 @@ class POMDP:
         counts = self.n_states, len(self.actions), len(self.observations)
         sizes = ", ".join(map(counted, counts, ("state", "action", "observation")))
         return f"<POMDP{name}: {sizes}, {self.criterion}, {self.objective}>"
+
+
+Model: TypeAlias = MDP | Any
+"""What a reader returns, which is an `MDP` or a `POMDP`.
+
+A type checker takes it for an `MDP`, until `isinstance(model, POMDP)` says otherwise. So a program
+that loads only MDPs needs no check.
+"""
+
+
+def without_observations(model: MDP | POMDP, command: str) -> MDP:
+    """The model itself, for a command that needs an MDP. Raises `SpecError` for a POMDP."""
+    if isinstance(model, POMDP):
+        raise input_error(
+            f"{command} does not apply to a model with observations",
+            remedy="--observed, or observed=True in Python, drops them and gives the MDP in which "
+            "the state is seen.",
+        )
+    return model
 
 
 @dataclass(frozen=True)

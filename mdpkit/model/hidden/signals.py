@@ -13,7 +13,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, Matrix, csr, distinct, distinct_rows, offsets_of, owners_of
+from mdpkit.base.arrays import (
+    Array,
+    Matrix,
+    csr,
+    distinct,
+    distinct_rows,
+    offsets_of,
+    owners_of,
+    ranges,
+)
+from mdpkit.base.limits import Limits
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.probability import normalise
 
@@ -36,6 +46,15 @@ class Signals:
     states: Array
     observations: Matrix
     roundings: int = 0
+
+    @staticmethod
+    def by_action(transitions: Matrix, pair_actions: Array, likelihoods: Matrix) -> Signals:
+        """From the distribution of the observation in the row `action * n_states + next_state`."""
+        n_states = transitions.shape[1]
+        rows = arrival_rows(Outcomes.of_entries(transitions), pair_actions, n_states)
+        used, arrivals = distinct(rows)
+        steps = csr(transitions.data, arrivals, transitions.indptr, len(used))
+        return Signals(steps, used % n_states, likelihoods[used])
 
     @staticmethod
     def of_outcomes(outcomes: Outcomes, n_observations: int) -> Signals:
@@ -62,6 +81,32 @@ class Signals:
         used, columns = distinct(targets)
         joint = self.steps @ csr(seen.data, columns, seen.indptr, len(used))
         return replace(Outcomes.of(joint, rewards, measures), targets=used[joint.indices])
+
+
+def arrival_rows(outcomes: Outcomes, pair_actions: Array, n_states: int) -> Array:
+    """For each outcome of a pair, `action * n_states + next_state`."""
+    actions = pair_actions[owners_of(outcomes.offsets)].astype(np.int64)
+    return np.asarray(actions * n_states + outcomes.targets)
+
+
+def split_by_observation(
+    outcomes: Outcomes, rows: Array, likelihoods: Matrix, limits: Limits
+) -> Outcomes:
+    """Draw an observation after each outcome, from its one of the `rows` of `likelihoods`.
+
+    The new targets are `next_state * n_observations + observation`.
+    """
+    counts = np.diff(likelihoods.indptr)[rows]
+    limits.check_transitions(int(counts.sum()))
+    entries = ranges(likelihoods.indptr[rows], counts)
+    states = np.repeat(outcomes.targets.astype(np.int64), counts)
+    return Outcomes(
+        offsets=offsets_of(counts)[outcomes.offsets],
+        targets=states * likelihoods.shape[1] + likelihoods.indices[entries],
+        probabilities=np.repeat(outcomes.probabilities, counts) * likelihoods.data[entries],
+        rewards=np.repeat(outcomes.rewards, counts),
+        measures={name: np.repeat(own, counts) for name, own in outcomes.measures.items()},
+    )
 
 
 def _summed(rows: Array, columns: Array, entries: Array, width: int) -> Matrix:
