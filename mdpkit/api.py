@@ -11,6 +11,7 @@ from mdpkit.learners.result import Learning
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.pages.explore import Page, explore
 from mdpkit.plots.curves import (
     plot_convergence,
     plot_errors,
@@ -67,6 +68,7 @@ __all__ = [
     "Limits",
     "Method",
     "ModifiedPolicyIteration",
+    "Page",
     "Policy",
     "PolicyIteration",
     "Progress",
@@ -83,6 +85,7 @@ __all__ = [
     "estimate",
     "evaluate",
     "explain",
+    "explore",
     "from_arrays",
     "from_function",
     "from_gymnasium",

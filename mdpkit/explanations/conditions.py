@@ -40,10 +40,21 @@ class Threshold:
         return ">=" if self.is_negated else "<=", number
 
     @property
+    def between_sides(self) -> tuple[str, str, str] | None:
+        """For a test such as `a - b <= -1`, the parts of `a < b`."""
+        sides = self.term.sides
+        if sides is None or self.term.kind != "whole" or self.limit not in (-1, 0):
+            return None
+        operators = ("<=", ">") if self.limit == 0 else ("<", ">=")
+        return sides[0], operators[self.is_negated], sides[1]
+
+    @property
     def text(self) -> str:
         term = self.term
         if term.kind == "truth":
             return term.text if self.is_negated else f"not {term.operand}"
+        if self.between_sides is not None:
+            return " ".join(self.between_sides)
         operator, number = self.comparison
         return f"{term.text} {operator} {number_text(number)}"
 

@@ -5,7 +5,6 @@ there than was foreseen. So the decisions at which it errs are added with its ow
 DAgger (Ross, Gordon and Bagnell, 2011).
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from mdpkit.base.arrays import Array, positions_in
 from mdpkit.explanations.regrets import Regrets
 from mdpkit.explanations.sample import Sample, Weighted, drawn
 from mdpkit.explanations.terms import Points
-from mdpkit.explanations.trials import Trial
+from mdpkit.explanations.trials import Trial, finite_start
 from mdpkit.explanations.visits import are_rough, visits_by_time
 from mdpkit.model.policy import Policy
 from mdpkit.solvers.solution import Solution
@@ -40,8 +39,9 @@ class Evidence:
         self._optimum, self._mdp = optimum, optimum.mdp
         self._rng = np.random.default_rng(0)
         self._is_whole = is_whole
-        size = abs(optimum.mean_over(self._mdp.start) or 0.0)
-        self._scale = size if optimum.error_bound < size < math.inf else 1.0
+        start = finite_start(optimum)
+        size = abs(optimum.mean_over(start) or 0.0) if start.any() else 0.0
+        self._scale = size if size > optimum.error_bound else 1.0
         visited = self._drawn(visits_by_time(optimum.policy), _N_VISITED)
         keys = np.union1d(visited.keys, self._anywhere())
         regrets = Regrets(optimum, self._points(keys))

@@ -16,7 +16,6 @@ from mdpkit.explanations.names import Naming
 from mdpkit.explanations.reasons import Reasons, reasons_in
 from mdpkit.explanations.result import Explanation, Size
 from mdpkit.explanations.rounds import Rounds
-from mdpkit.explanations.terms import Points
 from mdpkit.explanations.trials import Trial, start_error, tried
 from mdpkit.explanations.wording import lines_of
 from mdpkit.model.mdp import MDP
@@ -91,6 +90,8 @@ def explain(
     monitor = Monitor(None, time_limit)
     if state is not _NO_STATE:
         index = mdp.states.index(state)
+        if time is not None and mdp.horizon is None:
+            raise input_error("a time needs a horizon, and this model has none")
         mdp.check_time(0 if time is None else time)
     elif time is not None:
         raise input_error("a time goes only with a state", remedy="A rule covers all times.")
@@ -146,14 +147,16 @@ def _shortest_rule(
     if not mdp.states.variables and not any(trial.loss <= loss for trial in trials):
         groups = grouping_rule(optimum.policy, naming)
         if naming.has_time or not groups.uses_time:
-            trials.append(tried(groups, groups, optimum.policy, optimum, evaluated))
+            trials.append(tried(groups, groups, optimum, evaluated))
 
     evaluable = [trial for trial in trials if trial.solution is not None]
     good = sorted((trial for trial in evaluable if trial.loss <= loss), key=lambda each: each.rank)
     others = sorted((trial for trial in evaluable if trial.loss > loss), key=lambda each: each.loss)
     as_written = partial(_as_written, naming=naming)
     chosen = next(filter(as_written, good + others), None)
-    why = monitor.out_of_time() or f"the search ends at {counted(max_cases, 'case')}"
+    is_at_limit = any(len(trial.rule.cases) >= max_cases for trial in trials)
+    limit = f"the limit of {counted(max_cases, 'case')} was reached"
+    why = monitor.out_of_time() or (limit if is_at_limit else "no test or case improves on it")
     if chosen is None:
         message = f"no rule was found whose actions are all available: {why}"
         raise ConvergenceError(message, optimum)
@@ -179,9 +182,6 @@ def _explanation(chosen: Trial, trials: list[Trial], optimum: Solution, loss: fl
     assert chosen.solution is not None
     mdp, own = optimum.mdp, _size(chosen)
     lines = lines_of(chosen.written, chosen.policy)
-    forced = np.flatnonzero(np.diff(mdp.state_offsets) == 1)
-    named = chosen.written.actions(Points(mdp.states, forced))
-    differs = (named != mdp.pair_actions[mdp.state_offsets[forced]]).any()
     return Explanation(
         **vars(own),
         cases=tuple(lines),
@@ -190,7 +190,7 @@ def _explanation(chosen: Trial, trials: list[Trial], optimum: Solution, loss: fl
         sizes=tuple(map(_size, _sizes(chosen, trials))),
         evaluation=chosen.solution,
         optimum=optimum,
-        has_exceptions=bool(differs) and not lines[0][0].startswith("in "),
+        has_exceptions=chosen.has_exceptions and not lines[0][0].startswith("in "),
     )
 
 

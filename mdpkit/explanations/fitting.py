@@ -1,8 +1,6 @@
 """Finding a good action, fixed or with formulas, for some decisions of a sample."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +10,11 @@ from mdpkit.explanations.families import Choice, Family
 from mdpkit.explanations.features import SLANTED
 from mdpkit.explanations.formulas import Action, Computed, Constant, Fixed, Formula, Linear, Switch
 from mdpkit.explanations.names import Naming
+from mdpkit.explanations.offsets import Fitted, shares_of, shifted, with_offsets
 from mdpkit.explanations.regression import linear_guesses
 from mdpkit.explanations.sample import Sample
 from mdpkit.explanations.splits import Splitter
-from mdpkit.explanations.terms import Parts, Term, clipped, combination, constant
+from mdpkit.explanations.terms import Term, clipped, combination, constant
 
 _N_FIXED = 12
 _N_FAMILIES = 3
@@ -134,26 +133,35 @@ class Fitter:
             size = place.ends[1] + 1
             for first in (0.0, 1.0) if size <= len(choice.values) <= size + 1 else ():
                 yield Linear(choice, ((1.0, place),), first, None, None)
-        if not self._amounts or len(choice.values) < 3:
+        n_values = len(np.unique(codes[rows]))
+        # Actions that are plain numbers may be mere names, unless the solution uses many of them.
+        if not self._amounts or len(choice.values) < 3 or (not family.name and n_values < 5):
             return
-        # Between two values, a rounded slope would only be a threshold in disguise.
-        has_slope = len(np.unique(codes[rows])) > 2
         is_free = (least[rows] < targets[rows]) & (targets[rows] < greatest[rows])
-        for fitted in (rows[is_free], rows[targets[rows] > least[rows]]):
-            fitted = fitted[np.argsort(-self._weights[fitted])[:_MOST_ROWS_FITTED]]
+        # The form of a formula may show only in the states that are seldom visited.
+        evenly = 1 + np.random.default_rng(0).random(len(targets)) / 1000
+        is_above = targets[rows] > least[rows]
+        for fitted, weights in (
+            (rows[is_above], self._weights),
+            (rows[is_free], self._weights),
+            (rows[is_free], evenly),
+        ):
+            fitted = fitted[np.argsort(-weights[fitted])[:_MOST_ROWS_FITTED]]
             if not len(fitted):
                 continue
-            weights = self._weights[fitted]
+            own = Fitted(self._sample.points.select(fitted), targets[fitted], weights[fitted])
             for parts in linear_guesses(
-                self._amounts, self._values[fitted], targets[fitted], weights
+                self._amounts, self._values[fitted], own.targets, own.weights
             ):
-                if parts and (has_slope or all(abs(size) == 1 for size, _ in parts)):
-                    gaps = targets[fitted] - self._sample.points[combination(parts)][fitted]
-                    offset = _median(gaps, weights)
-                    yield Linear(choice, parts, _brief(offset, parts, choice), low, high)
+                # Between two values, a rounded slope would only be a threshold in disguise.
+                if n_values > 2 or all(abs(size) == 1 for size, _ in parts):
+                    yield from with_offsets(Linear(choice, parts, 0.0, low, high), own)
         for bound in (low, high):
             if np.ptp(self._sample.points[bound]):
                 yield Linear(choice, ((1.0, bound),), 0.0, None, None)
+        if high.kind == "real" and np.ptp(self._sample.points[high]):
+            own = Fitted(self._sample.points.select(rows), targets[rows], self._weights[rows])
+            yield from shares_of(high, choice, own)
 
     def _others(self, action: Computed, position: int, rows: Array) -> Iterator[Formula]:
         """For one of several choices, its likeliest values, and the best switch between two."""
@@ -215,43 +223,8 @@ class Fitter:
         for position, formula in enumerate(action.formulas):
             nearby: list[Formula] = []
             if isinstance(formula, Linear):
-                nearby += self._nearby(formula, rows)
+                nearby += shifted(formula, self._sample.points.select(rows), self._weights[rows])
             elif len(action.formulas) > 1:
                 nearby += self._others(action, position, rows)
             options = (action.with_formula(position, each) for each in nearby)
             yield from (option for option in options if option.complexity)
-
-    def _nearby(self, formula: Linear, rows: Array) -> Iterator[Linear]:
-        """The formula moved up or down, or tilted about the middle of these decisions."""
-        choice, weights = formula.choice, self._weights[rows]
-        for steps in (1, -1, 3, -3):
-            offset = formula.offset + steps * _unit(formula.parts, choice)
-            yield replace(formula, offset=_brief(offset, formula.parts, choice))
-        for position, (size, term) in enumerate(formula.parts):
-            middle = np.average(self._sample.points[term][rows], weights=weights)
-            for factor in (0.9, 1.1) if abs(size) != 1 else ():
-                tilted = float(f"{size * factor:.2g}")
-                parts = (*formula.parts[:position], (tilted, term), *formula.parts[position + 1 :])
-                offset = _brief(formula.offset + (size - tilted) * middle, parts, choice)
-                yield replace(formula, parts=parts, offset=offset)
-
-
-def _median(values: Array, weights: Array) -> float:
-    order = values.argsort()
-    sums = weights[order].cumsum()
-    return float(values[order[sums.searchsorted(sums[-1] / 2)]])
-
-
-def _unit(parts: Parts, choice: Choice) -> float:
-    """The least change of an offset that is worth trying."""
-    is_whole = all(size.is_integer() and term.kind != "real" for size, term in parts)
-    return choice.gap if is_whole else choice.gap / 4
-
-
-def _brief(offset: float, parts: Parts, choice: Choice) -> float:
-    """An offset without the digits that could hardly change the choice."""
-    if all(float(value).is_integer() for value in choice.values[:2]) and (
-        combination(parts).kind == "whole"
-    ):
-        return float(round(offset))
-    return round(offset, -math.floor(math.log10(_unit(parts, choice)))) + 0.0

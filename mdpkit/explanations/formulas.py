@@ -9,7 +9,7 @@ from mdpkit.base.arrays import Array
 from mdpkit.explanations.conditions import Condition, opposite
 from mdpkit.explanations.families import Choice, Family
 from mdpkit.explanations.prices import excess_of
-from mdpkit.explanations.terms import Parts, Points, Term, clipped, combination
+from mdpkit.explanations.terms import Parts, Points, Term, clipped, combination, in_batches
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,15 @@ class Linear:
     offset: float
     low: Term | None
     high: Term | None
+    batch: int = 1
+    """If this is above 1, the choice is the number of such batches that cover the sum."""
 
     @cached_property
     def term(self) -> Term:
         assert self.choice.snap is not None
-        return clipped(self.choice.snap(combination(self.parts, self.offset)), self.low, self.high)
+        total = combination(self.parts, self.offset)
+        amount = total if self.batch == 1 else in_batches(total, self.batch)
+        return clipped(self.choice.snap(amount), self.low, self.high)
 
     def codes(self, points: Points) -> Array:
         found = self.choice.codes_of(np.asarray(self.term.compute(points), float))

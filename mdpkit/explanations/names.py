@@ -8,10 +8,10 @@ from mdpkit.expressions.parser import is_name
 from mdpkit.model.domains import Scalar
 from mdpkit.model.mdp import MDP
 from mdpkit.model.states import ChosenAction, Name, VariableStates
-from mdpkit.statespace.policies import STATE
+from mdpkit.statespace.policies import BUILT_IN, STATE
 from mdpkit.statespace.vocabulary import Vocabulary
 
-_FUNCTIONS_USED = ("min", "max", "clip", "round", "sum", "range", "linspace")
+_FUNCTIONS_USED = ("min", "max", "clip", "round", "ceil", "sum", "range", "linspace")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t"})
 
 
@@ -46,7 +46,8 @@ class Naming:
     @property
     def has_time(self) -> bool:
         """Whether there is a horizon, and `time` means the time."""
-        is_taken = self.role_of("time") is not None or "time" in self.mdp.actions
+        is_action = "time" in self.mdp.actions and bool(self.mdp.states.variables)
+        is_taken = self.role_of("time") is not None or is_action
         return self.mdp.horizon is not None and not is_taken
 
     def local(self, name: str) -> str:
@@ -65,4 +66,5 @@ class Naming:
         if isinstance(action, ChosenAction) and is_name(action.name):
             return f"{action.name}({', '.join(map(self.value, action.chosen))})"
         is_free = is_name(str(action)) and self.role_of(str(action)) in (None, "label")
+        is_free &= bool(self.mdp.states.variables) or action not in BUILT_IN
         return str(action) if is_free else in_quotes(action)

@@ -124,8 +124,14 @@ def _verdict(reasons: Reasons, spelling: Spelling) -> str:
     names = [spelling.actions[each.index] for each in alternatives[:2]]
     if len(alternatives) == 1:
         return f"{names[0]} is the only action" if reasons.mdp.has_actions else "there is no choice"
-    if isinstance(action, dict) or action != alternatives[0].action:
-        return f"the policy takes {action_text(action)}; {names[0]} has the best Q value"
+    if reasons.mdp.question.constraints:
+        return (
+            f"the policy takes {action_text(action)}; Q values and gaps leave out the constraints"
+        )
+    if isinstance(action, dict) or alternatives[0].gap:
+        best = min(alternatives, key=lambda each: each.gap)
+        name = spelling.actions[best.index]
+        return f"the policy takes {action_text(action)}; {name} has the best Q value"
     if not reasons.gap:
         return f"{names[0]} is best, and {names[1]} is as good"
     if alternatives[1].q is None:

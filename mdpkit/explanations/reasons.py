@@ -64,7 +64,7 @@ class Reasons(Displayed):
         time: Under a horizon, the number of decisions already made.
         value: The state's value then.
         error_bound: A proven bound on the error of that value.
-        alternatives: The available actions, the best first. The policy's own leads among equals.
+        alternatives: The available actions: those that the policy takes, and then the best.
     """
 
     solution: Solution
@@ -97,7 +97,8 @@ class Reasons(Displayed):
     @property
     def gap(self) -> float | None:
         """By how much the next best action is worse than the best. None if there is no other."""
-        return self.alternatives[1].gap if len(self.alternatives) > 1 else None
+        gaps = sorted(each.gap for each in self.alternatives)
+        return gaps[1] if len(gaps) > 1 else None
 
     def flat_records(self, most: int | None = None) -> Iterator[dict[str, Any]]:
         """A row for each action."""
@@ -127,9 +128,11 @@ def reasons_in(solution: Solution, index: int, time: int | None) -> Reasons:
         times = np.full(mdp.n_states, time)
         now, ahead = solution.at_times(times), solution.at_times(times + 1)
         ahead_values = ahead.values
+    rows = slice(*mdp.state_offsets[index : index + 2])
+    taken = mdp.pair_actions[rows][now.policy.weights_at()[rows] > 0]
     alternatives = sorted(
         _alternatives(now, index, time or 0, ahead_values),
-        key=lambda each: (each.gap, each.action != now.policy.action_at(index)),
+        key=lambda each: (each.index not in taken, each.gap),
     )
     value, error = float(now.values[index]), float(now.errors[index])
     return Reasons(solution, index, time, value, error, tuple(alternatives))

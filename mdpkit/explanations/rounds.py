@@ -12,7 +12,7 @@ from mdpkit.explanations.rules import Rule
 from mdpkit.explanations.sample import UNAVAILABLE, Sample
 from mdpkit.explanations.search import Search
 from mdpkit.explanations.tidying import tidied
-from mdpkit.explanations.trials import Trial, Unavailable, policy_of, tried
+from mdpkit.explanations.trials import Trial, Unavailable, tried
 from mdpkit.model.policy import Policy
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.solution import Solution
@@ -220,19 +220,17 @@ class Rounds:
 
     def _trial_of(self, rule: Rule) -> Trial | None:
         """The rule's exact loss. If it is not available somewhere, the sample learns of that."""
-        mdp = self._optimum.mdp
         for _ in range(_MOST_FAILED_ROUNDS):
             tidy = tidied(rule, self._evidence.sample)
             if tidy in self._trials:
                 return self._trials[tidy]
             try:
-                policy = policy_of(tidy, mdp)
+                self._trials[tidy] = tried(rule, tidy, self._optimum, self._evaluate)
             except Unavailable as failure:
                 self._evidence.add_unavailable(failure.places)
                 if self._search.sample.cost(rule) >= UNAVAILABLE:
                     break
             else:
-                self._trials[tidy] = tried(rule, tidy, policy, self._optimum, self._evaluate)
                 return self._trials[tidy]
         return None
 

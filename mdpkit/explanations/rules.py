@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.explanations.conditions import Condition, opposite
-from mdpkit.explanations.formulas import Action
+from mdpkit.explanations.formulas import Action, Fixed
 from mdpkit.explanations.prices import LENGTH_OF_EXCESS, excess_of
 from mdpkit.explanations.terms import Points
 
@@ -79,13 +79,15 @@ class Rule:
 
     def actions(self, points: Points) -> Array:
         """The index of the action at each point, or -1 where a formula gives none."""
-        actions = np.empty(len(points), np.int64)
+        actions = np.empty(len(points), np.int32)
         is_open = np.ones(len(points), bool)
         for case in self.cases:
             applies = is_open.copy()
             for test in case.tests:
                 applies &= test.holds(points)
-            if len(rows := np.flatnonzero(applies)):
+            if isinstance(case.action, Fixed):
+                np.copyto(actions, case.action.index, where=applies)
+            elif len(rows := np.flatnonzero(applies)):
                 actions[rows] = case.action.actions(points.select(rows))
             is_open &= ~applies
         return actions

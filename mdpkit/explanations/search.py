@@ -121,8 +121,8 @@ class Search:
         """
         worst = int(costs.argmax())
         case = Case((), self._fitter.fixed(int(self.sample.regrets.chosen[worst])))
-        inside, outside = self.sample.costs(case.action), costs.copy()
-        outside[worst] += 2 * np.minimum(inside, 1e3 * costs.sum()).sum()
+        inside, outside = np.minimum(self.sample.costs(case.action), 2 * costs.sum()), costs.copy()
+        outside[worst] += 2 * inside.sum()
         rows = self._everywhere
         for _ in range(2 * _LONGEST_CONDITION):
             splits = self._best(rows, inside[rows, np.newaxis], outside[rows, np.newaxis])

@@ -29,6 +29,7 @@ class Term:
         labels: For the kind `label`, each one as an expression writes it.
         is_compound: Whether it needs brackets as an operand.
         uses_time: Whether it reads the time.
+        sides: For a difference of two terms, the text of each.
         ends: Its least and greatest value, if those are known.
     """
 
@@ -39,6 +40,7 @@ class Term:
     labels: Sequence[str] = field(default=(), compare=False, repr=False)
     is_compound: bool = field(default=False, compare=False)
     uses_time: bool = field(default=False, compare=False)
+    sides: tuple[str, str] | None = field(default=None, compare=False)
     ends: tuple[float, float] = field(default=(-np.inf, np.inf), compare=False)
 
     @property
@@ -147,7 +149,10 @@ def combination(parts: Parts, offset: float = 0.0) -> Term:
     complexity += max(len(parts) - 1, 0)
     kind: Kind = "whole" if is_whole else "real"
     uses_time = any(term.uses_time for _, term in parts)
-    return Term(text, compute, kind, complexity, (), bool(parts), uses_time)
+    is_difference = [size for size, _ in items] == [1, -1] and not offset
+    first, _, second = text.partition(" - ")
+    sides = (first, second) if is_difference and "(" not in text else None
+    return Term(text, compute, kind, complexity, (), bool(parts), uses_time, sides)
 
 
 def _signed(size: float, term: Term | None) -> str:
@@ -175,9 +180,9 @@ def clipped(term: Term, low: Term | None, high: Term | None) -> Term:
 
 
 def to_multiple(term: Term, step: float) -> Term:
-    """The term, rounded to the nearest multiple of a step."""
-    if step == 1 and term.kind != "real":
-        return term
+    """The term, rounded to a multiple of a step: up if both are whole, as batches are."""
+    if step.is_integer() and term.kind != "real":
+        return term if step == 1 else in_batches(term, int(step), int(step))
 
     def compute(points: Points) -> Array:
         return np.asarray(step * np.rint(points[term] / step))
@@ -186,6 +191,16 @@ def to_multiple(term: Term, step: float) -> Term:
     text = f"round({term.text})" if step == 1 else f"{size} * round({term.operand} / {size})"
     kind = kind_of_numbers([step])
     return Term(text, compute, kind, term.complexity, (), step != 1, term.uses_time)
+
+
+def in_batches(term: Term, size: int, factor: int = 1) -> Term:
+    """The number of batches of this size that cover the term, times a factor."""
+
+    def compute(points: Points) -> Array:
+        return np.asarray(factor * np.ceil(points[term] / size))
+
+    text = f"{'' if factor == 1 else f'{factor} * '}ceil({term.operand} / {size})"
+    return Term(text, compute, "whole", term.complexity + 0.5, (), factor != 1, term.uses_time)
 
 
 def down_to_grid(term: Term, grid: Array, grid_text: str, locals_: tuple[str, str]) -> Term:

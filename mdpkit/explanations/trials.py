@@ -27,6 +27,7 @@ class Trial:
     written: Rule
     """The same policy, as it is shown. The search goes on from `rule`, which has all its bounds."""
     policy: Policy
+    has_exceptions: bool
     solution: Solution | None
     loss: float
     """As a share of the optimum's size. A shortfall within the proven errors counts as none."""
@@ -45,25 +46,34 @@ class Unavailable(Exception):
         self.places = places
 
 
-def policy_of(rule: Rule, mdp: MDP) -> Policy:
-    """The rule's choices in every state that has a choice, at every time.
+def policy_of(rule: Rule, mdp: MDP) -> tuple[Policy, bool]:
+    """The rule's choices in every state and at every time, and whether it has exceptions.
+
+    An exception is where it names another action than the only one that there is.
 
     Raises:
-        Unavailable: If it takes an action where that is not available.
+        Unavailable: If it takes an action that is not available, where there is a choice.
     """
+    points = Points(mdp.states, np.flatnonzero(~mdp.terminal))
     places: list[tuple[int, Array]] = []
-
-    points = Points(mdp.states, np.flatnonzero(np.diff(mdp.state_offsets) > 1))
+    exceptions: list[bool] = []
+    latest: list[tuple[Array, Array, Array]] = []
 
     def make(model: MDP, time: int) -> Policy:
-        pairs, states = model.state_offsets[:-1].copy(), points.states
-        found = model.pairs_of(states, rule.actions(points.at_time(time)))
-        if len(missing := np.flatnonzero(found < 0)):
-            lacking = states[missing]
-            found[missing] = pairs[lacking]
-            if (has_choice := np.diff(model.state_offsets)[lacking] > 1).any():
-                places.append((time, lacking[has_choice]))
-        pairs[states] = found
+        actions, offsets = rule.actions(points.at_time(time)), model.state_offsets
+        changed, pairs = np.arange(len(points)), offsets[:-1].copy()
+        if latest and latest[0][0] is offsets:  # From one time to the next, few actions change.
+            _, before, pairs = latest[0]
+            changed = np.flatnonzero(actions != before)
+        states = points.states[changed]
+        found = model.pairs_of(states, actions[changed])
+        pairs[states] = np.where(found < 0, offsets[states], found)
+        latest[:] = [(offsets, actions, pairs)]
+        lacking = states[found < 0]
+        has_choice = offsets[lacking + 1] - offsets[lacking] > 1
+        exceptions.append(not has_choice.all())
+        if has_choice.any():
+            places.append((time, lacking[has_choice]))
         return Policy.from_pairs(model, pairs)
 
     sets = action_sets(mdp)
@@ -73,33 +83,44 @@ def policy_of(rule: Rule, mdp: MDP) -> Policy:
         policy = make(mdp, 0)
     if places:
         raise Unavailable(places)
-    return policy
+    return policy, any(exceptions)
 
 
 def tried(
-    rule: Rule,
-    written: Rule,
-    policy: Policy,
-    optimum: Solution,
-    evaluate: Callable[[Policy], Solution],
+    rule: Rule, written: Rule, optimum: Solution, evaluate: Callable[[Policy], Solution]
 ) -> Trial:
-    """Evaluate the rule's policy, and set its value at the start against the optimum."""
+    """Evaluate the rule as it is `written`. Raises `Unavailable` as `policy_of` does."""
+    policy, has_exceptions = policy_of(written, optimum.mdp)
     try:
         solution = evaluate(policy)
     except (SpecError, ConvergenceError):
-        return Trial(rule, written, policy, None, math.inf)
-    mdp = optimum.mdp
-    best, own = optimum.mean_over(mdp.start), solution.mean_over(mdp.start)
-    assert best is not None
-    if own is None:
-        return Trial(rule, written, policy, None, math.inf)
-    if not (math.isfinite(best) and math.isfinite(own)):
-        return Trial(rule, written, policy, solution, 0.0 if own == best else math.inf)
-    shortfall, error = mdp.sign * (best - own), start_error(optimum) + start_error(solution)
-    if abs(best) <= start_error(optimum):  # No share of nothing is small.
-        return Trial(rule, written, policy, solution, 0.0 if shortfall <= error else math.inf)
-    loss = shortfall / abs(best) if shortfall > error else 0.0
-    return Trial(rule, written, policy, solution, loss)
+        solution = None
+    if solution is None or solution.mean_over(optimum.mdp.start) is None:
+        return Trial(rule, written, policy, has_exceptions, None, math.inf)
+    return Trial(rule, written, policy, has_exceptions, solution, _loss(solution, optimum))
+
+
+def _loss(solution: Solution, optimum: Solution) -> float:
+    """An infinite optimum must be matched. The share is that of the starts with a finite one."""
+    mdp, start = optimum.mdp, finite_start(optimum)
+    is_infinite = (mdp.start > 0) & (start == 0)
+    if (solution.values[is_infinite] != optimum.values[is_infinite]).any():
+        return math.inf
+    if not start.any():
+        return 0.0
+    best, own = optimum.mean_over(start), solution.mean_over(start)
+    if best is None or own is None:
+        return math.inf
+    shortfall = mdp.sign * (best - own)
+    if shortfall <= start_error(optimum) + start_error(solution):
+        return 0.0
+    # No share of nothing is small.
+    return shortfall / abs(best) if abs(best) > start_error(optimum) else math.inf
+
+
+def finite_start(optimum: Solution) -> Array:
+    """The probability of starting in each state, or 0 where its optimal value is infinite."""
+    return np.where(np.isfinite(optimum.values), optimum.mdp.start, 0.0)
 
 
 def start_error(solution: Solution) -> float:

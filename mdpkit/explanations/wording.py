@@ -72,7 +72,7 @@ def _test_in_words(test: Condition) -> str:
         if len(test.members) == 1:
             return f"{term.text} {verb} {test.written[0]}"
         return f"{term.text} {verb} one of {listing(test.written, _MOST_LISTED)}"
-    if term.kind == "truth":
+    if term.kind == "truth" or test.between_sides is not None:
         return test.text
     operator, number = test.comparison
     return f"{term.text} {_COMPARISONS[operator].format(number_text(number))}"
@@ -89,6 +89,13 @@ def _in_words(action: Action) -> str:
     if choice.snap is not None and choice.snap(exact).text.startswith("max(("):
         amount = f"{clipped(exact, formula.low, formula.high).text}, rounded down to its grid"
     is_shortfall = all(size == -1 and not term.uses_time for size, term in formula.parts)
-    if name and is_shortfall and formula.offset > 0 and choice.values[0] in (0, 1):
+    is_rounded = any(word in amount for word in ("round", "ceil(")) or exact.kind == "real"
+    if (
+        name
+        and is_shortfall
+        and not is_rounded
+        and formula.offset > 0
+        and choice.values[0] in (0, 1)
+    ):
         return f"{name} up to {number_text(formula.offset)}: {choice.name} = {amount}"
     return f"{name}, with {choice.name} = {amount}" if name else f"the action {amount}"

@@ -28,6 +28,9 @@ from mdpkit.statespace.variables import Variables, evaluate_on_states
 STATE = "state"
 """In a policy of the listed form, the one variable, whose value is the state's name."""
 
+BUILT_IN = (STATE, "time", "discount")
+"""In such a policy, a state or an action with one of these names needs quotes."""
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
@@ -115,7 +118,9 @@ def listed_policy(
     scope = outer.inner()
     scope.meanings[STATE] = Meaning("variable", labels, site)
     for word in re.findall(r"\w+", written):
-        if word in labels and word not in scope.meanings:
+        if word in labels and word not in scope.meanings and word not in BUILT_IN:
             scope.define(word, "label", site)
-    signatures: dict[str, list[Finder]] = {str(name): [] for name in actions if name != STATE}
+    signatures: dict[str, list[Finder]] = {
+        str(name): [] for name in actions if name not in BUILT_IN
+    }
     return RulePolicy(scope.resolve_policy(written, site, signatures), variables, None)

@@ -139,6 +139,7 @@ reward = "1 - mistake"
 
 TWO = "a = { min = 0, max = 9 }\nb = { min = 0, max = 9 }"
 RANGE = "{ min = 0, max = 20 }"
+FOURS = "{ min = 0, max = 60, step = 4 }"
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,9 @@ RANGE = "{ min = 0, max = 20 }"
         (guessing(TWO + "\nsky = ['sun', 'fog', \"it's wet\"]", "2 * (sky == 'fog')"), "fog", 2),
         (guessing(TWO, "2 if time > 3 else 0", "horizon = 7\ninitial = 'true'"), "time", 2),
         (guessing("x = { min = 0, max = 1, points = 41 }", "2 if x > 0.61 else 0"), "0.61", 2),
+        (guessing(TWO, "2 if a < b else 0"), "b", 2),
+        (guessing("x = { min = 0, max = 40 }", "ceil(x / 6)", choices=RANGE), "ceil(x / 6)", 1),
+        (guessing("x = { min = 0, max = 40 }", "ceil(x / 4) * 4", choices=FOURS), "ceil(x / 4)", 1),
         (guessing(TWO, "2 if a == 4 else 0"), "a == 4", 2),
     ],
 )
@@ -243,6 +247,28 @@ def test_a_listed_model_is_grouped_by_action():
     assert found.lines == ("in it's, state, $1: go on", 'in a b, say "x", \\: halt')
     again = listed(*rows, discount=0.5, policies={"rule": found.rule})
     assert list(mdpkit.evaluate(again, "rule").policy) == ["halt", "go on"] * 3
+
+
+def test_an_infinite_optimum_in_one_start_does_not_excuse_the_others():
+    rows = [("road", "gamble", "trap", 0), ("road", "walk", "home", 2), ("trap", "walk", "trap", 1)]
+    found = mdpkit.explain(listed(*rows, payoff="cost", discount=1, terminal=["home"]))
+    assert found.policy["road"] == "walk"
+
+
+@pytest.mark.parametrize(("state", "action"), [("time", "rest"), ("a", "time")])
+def test_a_listed_name_does_not_hide_the_time(state, action):
+    rows = [(state, action, state, 1), (state, "move", state, "2 * time")]
+    found = mdpkit.explain(listed(*rows, horizon=2), loss=0)
+    again = listed(*rows, horizon=2, policies={"rule": found.rule})
+    assert mdpkit.evaluate(again, "rule").values[0] == 1 + 2
+
+
+def test_a_rule_says_if_it_is_not_consulted_at_some_times():
+    text = WEAR.replace("discount = 0.97", "horizon = 30").replace(
+        "[actions.replace]", "[actions.replace]\nwhen = 'time % 7 == 0'"
+    )
+    found = mdpkit.explain(compiled(text.replace("cost = 30", "cost = 1")))
+    assert found.lines[-1] == "A state with only one action takes that."
 
 
 def test_a_model_without_structure_falls_back_on_its_groups():
