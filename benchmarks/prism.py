@@ -138,7 +138,7 @@ def against_storm() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "exported.prism")
         for name in sorted(set(bundled_specs()) - {"jacks-car-rental"}):
-            mdp = mdpkit.load(name)
+            mdp = mdpkit.load(name, observed=True)
             if mdp.depends_on_time:
                 continue
             export = PrismExport(mdp)

@@ -216,6 +216,7 @@ _RULES: dict[str, Callable[[Node, Frame], Value]] = {
     "let": _let,
     "failure": _failure,
     "measure": lambda node, frame: _value(node.operands[0], frame),
+    "code": lambda node, frame: node.detail.codes_of(*_operands(node, frame)),
     "list": lambda node, frame: list_of(_operands(node, frame)),
     "index": lambda node, frame: lookup.index(*_operands(node, frame)),
     "call": lambda node, frame: FUNCTIONS[node.detail].apply(*_operands(node, frame)),

@@ -42,6 +42,7 @@ Kind = Literal[
     "bound",  # detail: the name of a column of the frame
     "let",  # its one operand is computed at most once for each row
     "measure",  # detail: the name of the measure to which its one operand is added
+    "code",  # detail: the `Codebook` that numbers the values of its one operand
     "failure",  # detail: the message and the remedy for any row that reaches it
     "draw",  # detail: the distribution's name; every argument is a `keyword` node
     "action",  # detail: the action's name and a domain for each operand (None for integers)

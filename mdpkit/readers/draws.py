@@ -6,6 +6,7 @@ from functools import partial
 
 from mdpkit.base.arrays import Array
 from mdpkit.model.outcomes import Outcomes
+from mdpkit.readers.marks import MARK
 
 
 def gathered_with_measures(
@@ -20,4 +21,5 @@ def gathered_with_measures(
     gathered = partial(Outcomes.gathered, pairs, n_pairs, targets, probabilities)
     draws = {name: gathered(amounts) for name, amounts in measures.items()}
     outcomes = replace(gathered(payoffs), measures={name: draws[name].rewards for name in draws})
-    return outcomes, {name: draw.mean_rewards() for name, draw in draws.items()}
+    means = {name: draw.mean_rewards() for name, draw in draws.items() if name != MARK}
+    return outcomes, means

@@ -143,7 +143,15 @@ class ModelSource:
 
             data = overrides.applied_to(self.content, self.limits)
             tables = partial(self.tables, overrides)
-            return compile_spec(data, self.limits, source, self.side_file, tables, tuning)
+            return compile_spec(
+                data,
+                self.limits,
+                source,
+                self.side_file,
+                tables,
+                tuning,
+                observed=overrides.observed,
+            )
 
 
 def load(

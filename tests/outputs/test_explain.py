@@ -20,7 +20,9 @@ from mdpkit.model.pairs import find_pairs
 
 SPECS = Path(__file__).parents[2] / "specs"
 WITH_CHOICES = sorted(
-    path.stem for path in SPECS.glob("*.toml") if path.stem not in ("conditioning", "random-walk")
+    {path.stem for path in SPECS.glob("*.toml")}
+    - {"conditioning", "random-walk"}
+    - {"tiger", "inspection", "rock-sample"}  # Their policies do not see the state.
 )
 
 BACKLOG = """

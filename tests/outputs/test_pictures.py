@@ -25,7 +25,7 @@ def ax():
 
 
 def solved(name):
-    return mdpkit.solve(mdpkit.load(name))
+    return mdpkit.solve(mdpkit.load(name, observed=True))
 
 
 def hostile_model():

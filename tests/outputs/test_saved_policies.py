@@ -63,7 +63,7 @@ def shop():
 
 @cache
 def solved(name):
-    return mdpkit.solve(mdpkit.load(name))
+    return mdpkit.solve(mdpkit.load(name, observed=True))
 
 
 @pytest.fixture

@@ -116,10 +116,10 @@ def test_a_spec_reads_only_within_its_folder(tmp_path):
     "name", sorted(set(bundled_specs()) - {"jacks-car-rental", "cohort", "forecast"})
 )
 def test_a_round_trip_keeps_every_value(name, tmp_path):
-    mdp, source = mdpkit.load(name), name
+    mdp, source = mdpkit.load(name, observed=True), name
     for step, suffix in enumerate([".json", ".toml", ".npz", ".json", ".npz", ".toml"]):
         target = tmp_path / f"{step}{suffix}"
-        convert(model_source(source), Overrides(), target)
+        convert(model_source(source), Overrides(observed=True), target)
         source = target
     again = mdpkit.load(source)
     assert (again.criterion, again.actions, list(map(str, again.states))) == (

@@ -87,7 +87,7 @@ def test_an_id_works_as_a_spec(run):
 
 @pytest.mark.parametrize("name", bundled_specs())
 def test_every_spec_passes_the_checker(name):
-    check_env(mdpkit.to_gymnasium(mdpkit.load(name)), skip_render_check=True)
+    check_env(mdpkit.to_gymnasium(mdpkit.load(name, observed=True)), skip_render_check=True)
 
 
 def test_an_illegal_action_is_an_error():

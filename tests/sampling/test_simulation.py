@@ -37,7 +37,7 @@ then = [
 @pytest.mark.parametrize("name", bundled_specs())
 @pytest.mark.parametrize("policy", ["optimal", "uniform"])
 def test_the_mean_return_agrees_with_the_exact_value(name, policy):
-    run = mdpkit.simulate(mdpkit.load(name), policy, seed=0)
+    run = mdpkit.simulate(mdpkit.load(name, observed=True), policy, seed=0)
     assert abs(run.mean_return - run.exact_value) <= 4 * run.standard_error + 1e-6
 
 

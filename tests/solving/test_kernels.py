@@ -89,7 +89,7 @@ def test_bundled_specs_never_import_numba():
 import sys, mdpkit
 from mdpkit.readers.bundled import bundled_specs
 for name in bundled_specs():
-    mdpkit.solve(mdpkit.load(name))
+    mdpkit.solve(mdpkit.load(name, observed=True))
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

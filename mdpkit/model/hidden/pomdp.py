@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.base.arrays import Array
-from mdpkit.base.errors import input_error
+from mdpkit.base.errors import ROOT, KeyLocation, input_error
 from mdpkit.base.names import Names
 from mdpkit.base.text import counted, quote, suggest
 from mdpkit.model.criterion import Criterion, Objective
@@ -25,6 +25,7 @@ from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.policy_input import unavailable
 from mdpkit.model.probability import is_distribution
 from mdpkit.model.states import Name, States
+from mdpkit.model.timing import Events
 
 Belief = ArrayLike | Mapping[Any, float]
 """A probability for each state in order, or a dict from the names of states to probabilities."""
@@ -244,6 +245,20 @@ class Always:
         return self.signals
 
 
+def check_can_observe(mdp: MDP, site: KeyLocation = ROOT) -> None:
+    """Raise `SpecError` at `site` if the model has what cannot go with observations."""
+    features = {
+        "events or rates": isinstance(mdp.timing, Events),
+        "durations": mdp.timing is not None,
+        "constraints": bool(mdp.question.constraints),
+        "logit": mdp.question.logit is not None,
+    }
+    for feature, is_used in features.items():
+        if is_used:
+            remedy = "With --observed, the observations are dropped."
+            raise input_error(f"observations cannot go with {feature}", site, remedy)
+
+
 def build_pomdp(
     mdp: MDP,
     observations: Sequence[Observation],
@@ -256,15 +271,7 @@ def build_pomdp(
         SpecError: If the model has what cannot go with observations, or if states that a policy
             cannot tell apart have different actions.
     """
-    features = {
-        "rates or durations": mdp.timing is not None,
-        "constraints": bool(mdp.question.constraints),
-        "logit": mdp.question.logit is not None,
-    }
-    for feature, is_used in features.items():
-        if is_used:
-            remedy = "With --observed, the observations are dropped."
-            raise input_error(f"observations cannot go with {feature}", remedy=remedy)
+    check_can_observe(mdp)
     signals_at = Always(signals) if isinstance(signals, Signals) else signals
     pomdp = POMDP(mdp, Observations(tuple(observations)), signals_at, make_outcomes)
     has_all_actions = (np.diff(mdp.state_offsets)[~mdp.terminal] == len(mdp.actions)).all()

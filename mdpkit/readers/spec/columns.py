@@ -24,7 +24,7 @@ _NAME_COLUMNS = ("from", "action", "to")
 _NUMBER_COLUMNS = ("probability", "reward", "cost")
 COLUMNS = _NAME_COLUMNS + _NUMBER_COLUMNS
 """The keys of a row that hold one cell each, and that are read from any sheet that has them."""
-_ON_REQUEST = ("rate", "duration")
+_ON_REQUEST = ("rate", "duration", "observation")
 """Those that are read from a sheet only if the spec lists them under `columns`."""
 _KEYS = COLUMNS + _ON_REQUEST
 _FIELDS = ("source", *_KEYS[1:])
@@ -48,7 +48,9 @@ class Columns:
     cost: list[Any]
     rate: list[Any]
     duration: list[Any]
+    observation: list[Any]
     measures: dict[str, list[Any]]
+    remarks: tuple[str, ...]
 
     @cached_property
     def has_rates(self) -> bool:
@@ -71,7 +73,7 @@ class Columns:
     def of_rows(rows: Sequence[Row]) -> Columns:
         """Return the columns of rows that have been validated."""
         cells = {name: list(map(attrgetter(name), rows)) for name in _FIELDS}
-        return Columns(**cells, measures=_by_measure([row.measures for row in rows]))
+        return Columns(**cells, measures=_by_measure([row.measures for row in rows]), remarks=())
 
     @staticmethod
     def of_many_tables(rows: object) -> Columns | None:
@@ -89,7 +91,7 @@ class Columns:
         try:
             cells = {name: absent.get(name) or _validated_column(name, rows) for name in _FIELDS}
             tables = _validated_column("measures", rows) if "measures" in keys else []
-            return Columns(**cells, measures=_by_measure(tables))
+            return Columns(**cells, measures=_by_measure(tables), remarks=())
         except ValidationError:
             return None
 
@@ -97,14 +99,15 @@ class Columns:
     def of_sheet(sheet: Sheet, measures: Sequence[str], requested: Sequence[str]) -> Columns:
         """Return the columns of a CSV file, after checking it.
 
-        Besides the usual ones, it has these `measures`, and the `requested` of rate and duration.
+        Besides the usual ones, it has these `measures`, and those that are `requested`.
         """
         from mdpkit.readers.spills import check_spills
 
         _check_measure_columns(sheet, measures)
         _check_header(sheet, measures, requested)
-        numeric = [*_NUMBER_COLUMNS, *requested]
-        check_spills(sheet, [*numeric, *measures], _NAME_COLUMNS)
+        numeric = [*_NUMBER_COLUMNS, *(key for key in requested if key != "observation")]
+        named = [*_NAME_COLUMNS, *(key for key in requested if key == "observation")]
+        check_spills(sheet, [*numeric, *measures], named)
         action = [name or None for name in sheet.cells("action")]
         source = sheet.filled("from")
         to = sheet.filled("to")
@@ -114,7 +117,12 @@ class Columns:
         cells: dict[str, list[Any]] = {key: [None] * len(to) for key in _ON_REQUEST}
         cells |= zip(numeric, numbers, strict=False)
         by_measure = dict(zip(measures, numbers[len(numeric) :], strict=True))
-        return Columns(source, action, to, **cells, measures=by_measure)
+        remarks: tuple[str, ...] = ()
+        if "observation" in requested:
+            cells["observation"] = [name or None for name in sheet.cells("observation")]
+        elif sheet.has("observation") and "observation" not in map(str.casefold, measures):
+            remarks = (f"the column observation is passed over. {_request(sheet, 'observation')}",)
+        return Columns(source, action, to, **cells, measures=by_measure, remarks=remarks)
 
     def measure_sites(self) -> dict[str, KeyLocation]:
         """Return where each measure is first written. A blank column counts as in the first row."""
@@ -160,12 +168,16 @@ def _check_header(sheet: Sheet, measures: Sequence[str], requested: Sequence[str
 
 
 def unread_column_error(sheet: Sheet, name: str) -> SpecError:
-    """Return the error for a column of rates or durations that the spec does not ask for."""
-    remedy = (
+    """Return the error for a column that is read on request, and that is not asked for."""
+    message = f"the column {quote(name)} is read only on request"
+    return sheet.input_error(None, message, _request(sheet, name))
+
+
+def _request(sheet: Sheet, name: str) -> str:
+    return (
         "Ask for it in a spec beside the sheet: "
         f'transitions = {{ file = "{PurePath(sheet.name).name}", columns = ["{name}"] }}.'
     )
-    return sheet.input_error(None, f"the column {quote(name)} is read only on request", remedy)
 
 
 def _check_measure_columns(sheet: Sheet, measures: Sequence[str]) -> None:

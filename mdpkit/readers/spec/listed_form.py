@@ -13,6 +13,7 @@ from mdpkit.expressions.label_checks import check_parameter_spellings
 from mdpkit.expressions.scope import Scope
 from mdpkit.model.build import Draft, build
 from mdpkit.model.criterion import Criterion, Objective, Unspecified
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.horizons import at_time, check_schedule_size
 from mdpkit.model.mdp import MDP, ONLY_ACTION
 from mdpkit.model.probability import (
@@ -26,6 +27,7 @@ from mdpkit.readers.draws import gathered_with_measures
 from mdpkit.readers.spec import header, misspellings
 from mdpkit.readers.spec.columns import Columns
 from mdpkit.readers.spec.listed_cells import Constants, Names
+from mdpkit.readers.spec.listed_observations import ListedObservations, read_observations
 from mdpkit.readers.spec.listed_pairs import Pairs, checked_pairs, pairs_with_rates
 from mdpkit.readers.spec.listed_policies import policies_of
 from mdpkit.readers.spec.listed_rows import TRANSITIONS, ListedOutcomes, RowReader, pair_witness
@@ -42,26 +44,33 @@ from mdpkit.readers.spec.slips_in_rates import check_loose_ends, lone_action_rem
 from mdpkit.statespace.vocabulary import Vocabulary
 
 
-def compile_listed(spec: Spec, columns: Columns, scope: Scope) -> MDP:
+def compile_listed(
+    spec: Spec, columns: Columns, scope: Scope, *, observed: bool = False
+) -> MDP | POMDP:
     """Return the model of a listed spec, whose rows are given as `columns`.
+
+    With `observed`, any observations are dropped.
 
     Raises:
         SpecError: With each independent mistake that was found.
     """
-    mdp = _ListedReader(spec, columns, scope).read()
+    reader = _ListedReader(spec, columns, scope, observed=observed)
+    mdp = reader.read()
     # A policy can be checked only against the finished model.
     problems = Problems()
     for make_policy in mdp.policies.values():
         with problems.gathering():
             make_policy(mdp)
     problems.raise_if_any()
-    return mdp
+    return mdp if reader.observations is None else reader.observations.pomdp_of(mdp)
 
 
 class _ListedReader:
     """Reads a whole spec, gathering its mistakes so that they are reported together."""
 
-    def __init__(self, spec: Spec, columns: Columns, scope: Scope) -> None:
+    def __init__(self, spec: Spec, columns: Columns, scope: Scope, *, observed: bool) -> None:
+        self.observed = observed
+        self.observations: ListedObservations | None = None
         self.spec = spec
         self.columns = columns
         self.limits = scope.limits
@@ -88,6 +97,7 @@ class _ListedReader:
         actions = tuple(self.actions.indices) if self.has_actions else (ONLY_ACTION,)
         checkpoint(f"compiling: the rows of {len(states):,} states")
         is_terminal = self.states.mask_of(self.terminal)
+        observation_remarks = self._read_observations(listed, criterion, timed)
         pairs = self._pairs(listed, actions, is_terminal)
         rate_reader = StateRateReader(listed, self.states, is_terminal, self.constants, problems)
         state_rates = rate_reader.read(spec, objective)
@@ -112,7 +122,11 @@ class _ListedReader:
             *header.horizon_value_remarks(spec, criterion),
             *similar_states,
             *similar_actions,
+            *observation_remarks,
+            *self.columns.remarks,
         ]
+        if self.observations is not None and not self.in_continuous_time:
+            listed = self.observations.marked(listed)
         if self.columns.has_rates:
             remarks += lone_action_remarks(listed, self.actions)
         if initial is None:
@@ -154,6 +168,18 @@ class _ListedReader:
         if self.columns.has_durations:
             return build(with_durations(draft, listed, pairs))
         return self._over_time(draft, listed, pairs, timed) if timed else build(draft)
+
+    def _read_observations(
+        self, listed: ListedOutcomes, criterion: Criterion, timed: TimedCells
+    ) -> list[str]:
+        """Read the rows' observations, and keep them unless they are to be dropped."""
+        if self.columns.first_row_with("observation") is None:
+            return []
+        if self.observed:
+            timed = TimedCells(criterion.horizon, self.limits)
+        found = read_observations(self.columns, listed, self.constants, timed, self.problems)
+        self.observations = None if self.observed else found
+        return found.remarks
 
     def _pairs(self, listed: ListedOutcomes, actions: tuple[str, ...], is_terminal: Array) -> Pairs:
         """Group the outcomes into pairs, and check that no state lacks one by mistake."""

@@ -1,4 +1,4 @@
-"""Compiling a spec's data into an `MDP`, by the form that it has."""
+"""Compiling a spec's data into an `MDP` or a `POMDP`, by the form that it has."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,7 @@ from mdpkit.base.limits import Limits
 from mdpkit.base.source import Source
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.scope import Scope
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.files import without_collection
 from mdpkit.readers.spec.columns import Columns, parse_rows_sheet, unread_column_error
@@ -24,7 +25,9 @@ def compile_spec(
     csv_rows: Source | None,
     read_tables: Callable[[], dict[str, Any]],
     tuning: Tuning,
-) -> MDP:
+    *,
+    observed: bool = False,
+) -> MDP | POMDP:
     """Return the model that a spec describes.
 
     Args:
@@ -34,6 +37,7 @@ def compile_spec(
         csv_rows: The text of the CSV file that `transitions` names, if it names one.
         read_tables: Gives the tables under `[data]`. It is called after the keys are checked.
         tuning: Sets the size of the pieces in which the rule form is evaluated.
+        observed: Whether to drop any observations.
 
     Raises:
         SpecError: With each independent mistake that was found.
@@ -46,14 +50,14 @@ def compile_spec(
             for name, table in read_tables().items():
                 scope.define(name, "table", ROOT / "data" / name, table)
             if columns is not None:
-                return compile_listed(spec, columns, scope)
+                return compile_listed(spec, columns, scope, observed=observed)
             if spec.transitions is not None:
-                return _compile_rows(spec, scope, csv_rows)
+                return _compile_rows(spec, scope, csv_rows, observed=observed)
         if spec.variables is not None:
             # Imported here, so that a listed spec does not wait for the code of exploration.
             from mdpkit.readers.spec.rule_form import compile_rules
 
-            return compile_rules(spec, scope, source, tuning)
+            return compile_rules(spec, scope, source, tuning, observed=observed)
     except RecursionError:
         remedy = "Shorten the longest chain of expressions or `let`s that use one another."
         raise input_error("the spec is nested too deeply to evaluate", remedy=remedy) from None
@@ -64,11 +68,13 @@ def compile_spec(
     raise input_error("the spec describes no model", remedy=remedy)
 
 
-def _compile_rows(spec: Spec, scope: Scope, csv_rows: Source | None) -> MDP:
+def _compile_rows(
+    spec: Spec, scope: Scope, csv_rows: Source | None, *, observed: bool
+) -> MDP | POMDP:
     """Compile the listed form, whose rows are in the spec or else in a CSV file."""
     if csv_rows is None:
         assert isinstance(spec.transitions, list)
-        return compile_listed(spec, Columns.of_rows(spec.transitions), scope)
+        return compile_listed(spec, Columns.of_rows(spec.transitions), scope, observed=observed)
     checkpoint("reading the rows")
     sheet = parse_rows_sheet(csv_rows)
     checkpoint()
@@ -76,7 +82,7 @@ def _compile_rows(spec: Spec, scope: Scope, csv_rows: Source | None) -> MDP:
     columns = Columns.of_sheet(sheet, entry.measures, entry.columns)
     try:
         with sheet.locating("transitions"):
-            return compile_listed(spec, columns, scope)
+            return compile_listed(spec, columns, scope, observed=observed)
     except SpecError as error:
         has_no_chances = not columns.has_rates and columns.first_row_with("probability") is None
         if has_no_chances and sheet.has("rate") and "rate" not in entry.measures:

@@ -17,11 +17,13 @@ from mdpkit.expressions.scope import Scope
 from mdpkit.expressions.tree import Node
 from mdpkit.model.criterion import Criterion, Unspecified
 from mdpkit.model.domains import Domain, ListDomain, item_names
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP, ONLY_ACTION
 from mdpkit.readers.spec import header, schema
 from mdpkit.readers.spec.domains import define_shape, grid_of, labels_of, variable_domains
 from mdpkit.readers.spec.question import question_of
 from mdpkit.readers.spec.rule_events import EventReader
+from mdpkit.readers.spec.rule_observations import Observer
 from mdpkit.readers.spec.rule_steps import ExpressionReader, StepReader
 from mdpkit.readers.spec.rule_vocabulary import vocabulary_of
 from mdpkit.statespace.placement import Grid
@@ -31,20 +33,29 @@ from mdpkit.statespace.rules.ir import Program, Step
 from mdpkit.statespace.variables import Variables
 
 
-def compile_rules(spec: schema.Spec, scope: Scope, source: Source | None, tuning: Tuning) -> MDP:
+def compile_rules(
+    spec: schema.Spec,
+    scope: Scope,
+    source: Source | None,
+    tuning: Tuning,
+    *,
+    observed: bool = False,
+) -> MDP | POMDP:
     """Return the model of a rule-form spec. The other arguments are as for `compile_spec`."""
-    return assemble(read_program(spec, scope), scope.limits, source, tuning)
+    observer = Observer(is_on=not observed)
+    program = _ProgramReader(spec, scope, observer).read()
+    return observer.model_of(assemble(program, scope.limits, source, tuning))
 
 
 def read_program(spec: schema.Spec, scope: Scope) -> Program:
-    """Return a rule-form spec with its expressions resolved, or raise with every mistake."""
-    return _ProgramReader(spec, scope).read()
+    """Return a spec resolved, and without any observations, or raise with every mistake."""
+    return _ProgramReader(spec, scope, Observer(is_on=False)).read()
 
 
 class _ProgramReader:
     """Resolves a whole spec, gathering its mistakes so that they are reported together."""
 
-    def __init__(self, spec: schema.Spec, scope: Scope) -> None:
+    def __init__(self, spec: schema.Spec, scope: Scope, observer: Observer) -> None:
         self.spec = spec
         self.scope = scope
         self.problems = Problems()
@@ -52,7 +63,9 @@ class _ProgramReader:
         self.actions = spec.actions if isinstance(spec.actions, dict) else {}
         self.shapes: dict[str, int | None] = dict.fromkeys(self.variables)
         self.labels = {name: labels_of(domain) for name, domain in self.variables.items()}
-        self.expressions = ExpressionReader(self.scope, self.shapes, self.labels, self.problems)
+        self.expressions = ExpressionReader(
+            self.scope, self.shapes, self.labels, self.problems, observer
+        )
         self.remarks: list[str] = []
         self.events = EventReader(spec, self.actions, self.expressions)
 
@@ -225,6 +238,8 @@ class _ProgramReader:
     def _step(
         self, name: str, keys: schema.Step, site: KeyLocation, outer: ExpressionReader
     ) -> Step:
+        if not isinstance(keys, schema.Action):
+            outer.observer.step += 1
         reader = StepReader(name, keys, site, outer)
         step = reader.read()
         if isinstance(keys, schema.Action):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from mdpkit.base.errors import KeyLocation, Problems, input_error
-from mdpkit.expressions.build import constant
+from mdpkit.expressions.build import constant, list_node
 from mdpkit.expressions.finder import Finder
 from mdpkit.expressions.parser import Written
 from mdpkit.expressions.scope import Scope, check_name
@@ -26,6 +27,7 @@ from mdpkit.readers.spec.domains import (
     range_bounds,
     written_values,
 )
+from mdpkit.readers.spec.rule_observations import Observer
 from mdpkit.statespace.rules.ir import DURATION, Branch, Choice, Step
 
 _TERMS_PER_REPEAT = 100
@@ -43,6 +45,7 @@ class ExpressionReader:
     shapes: Shapes
     labels: Mapping[str, Mapping[str, int]]
     problems: Problems
+    observer: Observer
 
     @property
     def assignments(self) -> Assignments:
@@ -242,8 +245,9 @@ class StepReader:
 
     def _branches(self, updates: dict[str, Node], payoffs: list[Node]) -> tuple[Branch, ...]:
         """Return a branch for each outcome, each with the step's own updates and payoffs too."""
+        observed = _observed(self._keys, self._site, self._expressions)
         if self._keys.outcomes is None:
-            return (Branch(None, updates, tuple(payoffs)),)
+            return (Branch(None, updates, (*payoffs, *observed.values())),)
         branches = []
         for position, outcome in enumerate(self._keys.outcomes):
             site = self._site / "outcomes" / position
@@ -251,6 +255,7 @@ class StepReader:
                 probability = reader.optional(outcome.probability, site / "probability")
                 own_updates = reader.assignments.resolve(outcome.next, site / "next", updates)
                 own_payoffs = _payoffs(outcome, site, reader) + _measures(outcome, site, reader)
+                own_payoffs += (observed | _observed(outcome, site, reader)).values()
                 branches.append(Branch(probability, own_updates, (*payoffs, *own_payoffs)))
         if not branches:
             message = "outcomes is empty, so its probabilities sum to 0"
@@ -283,3 +288,21 @@ def _measures(keys: schema.Payoff, site: KeyLocation, reader: ExpressionReader) 
         for name, (written, own_site) in accounts.items()
         if (node := reader.optional(written, own_site, after_step=True))
     ]
+
+
+def _observed(keys: schema.Effects, site: KeyLocation, reader: ExpressionReader) -> dict[str, Node]:
+    """Return the term that marks each of the table's observed values, by its name."""
+    terms: dict[str, Node] = {}
+    for key, written in keys.observe.items():
+        own_site, resolve = site / "observe" / key, partial(reader.scope.resolve, after_step=True)
+        with reader.problems.gathering():
+            if isinstance(written, list):
+                items = [resolve(each, own_site / k) for k, each in enumerate(written)]
+                value = list_node(items, own_site)
+            else:
+                value = resolve(written, own_site)
+            own = reader.observer.terms(key, value, own_site, reader.scope)
+            if not terms.keys().isdisjoint(own):
+                raise input_error(f"{min(own)} is observed twice", own_site.key, "Keep one.")
+            terms |= own
+    return terms

@@ -57,6 +57,10 @@ class Row(Payoff):
         default=None,
         description="In continuous time, in place of `probability`: on all rows or none.",
     )
+    observation: NameOrTable | None = Field(
+        default=None,
+        description="What is observed, or a table of probabilities. It makes the model a POMDP.",
+    )
 
 
 class SheetFile(Keys):
@@ -71,7 +75,7 @@ class RowsFile(SheetFile):
     """A spreadsheet with a row for each outcome."""
 
     measures: list[str] = Field(default=[], description="The columns that hold measures.")
-    columns: list[Literal["rate", "duration"]] = Field(
+    columns: list[Literal["rate", "duration", "observation"]] = Field(
         default=[],
         description="The keys of a row that are read from a sheet only on request.",
     )
@@ -109,7 +113,16 @@ Repeats = dict[str, ArrayOrExpression]
 _FOR = 'Repeats it for each value, in order, such as { i = "range(n)" }.'
 
 
-class Outcome(Payoff):
+class Effects(Payoff):
+    """The keys that a step shares with its outcomes."""
+
+    observe: dict[str, Assigned] = Field(
+        default={},
+        description="Named values that a policy sees, in place of the state. It makes a POMDP.",
+    )
+
+
+class Outcome(Effects):
     """One of the things that may happen in a step."""
 
     probability: Expression = Field(default=1, description="The chance of this outcome.")
@@ -120,7 +133,7 @@ class Outcome(Payoff):
     )
 
 
-class Step(Payoff):
+class Step(Effects):
     """A change of the variables."""
 
     repeats: Repeats = Field(default={}, alias="for", description=f"Not on an action. {_FOR}")

@@ -171,9 +171,8 @@ def _explained(finding: ErrorDetails) -> Problem:
     elif site.path[0] == "data" and len(site.path) == 2:
         remedy = "Numbers and arrays go under [parameters]."
     elif site.path[:2] == ("transitions", "columns"):
-        message = (
-            f'columns must be a list of "rate" or "duration", not {_described(finding["input"])}'
-        )
+        allowed = '"rate", "duration" or "observation"'
+        message = f"columns must be a list of {allowed}, not {_described(finding['input'])}"
         remedy = "The usual columns are read without asking, and measures go under `measures`."
     elif site.path == ("then",):
         remedy = "Write each step under [[then]], with double brackets."
@@ -200,6 +199,8 @@ def _unknown_key_remedy(key: str, location: KeyPath) -> str:
         return f"It stands at the top level, or on an action of the rule form. {MOVE_IT_UP}"
     if key == "rate" and len(location) > 1:
         return "Only an event has a rate. Write it under [events.NAME], or an action's `events`."
+    if key in ("observe", "observation", "observations") and len(location) == 1:
+        return "A step of the rule form has `observe`, and a listed row has `observation`."
     if key == "choose":
         return "Only an action can choose."
     meant = _SYNONYMS[key] if _SYNONYMS.get(key) in known else key
