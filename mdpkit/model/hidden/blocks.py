@@ -178,7 +178,7 @@ def _different_actions(model: Unfolded, mdp: MDP, first: int, second: int, verb:
     if action not in _actions_of(model, first):
         first, second = second, first
     having, lacking = (mdp.states.label(model.origins[state]) for state in (first, second))
-    when = f" at time {model.times[first]}" if model.times[first] else ""
+    when = f" at time {model.times[first]}" if mdp.horizon and model.times[first] else ""
     return input_error(
         f"a policy {verb} tell the state {having} from {lacking}{when}, "
         f"but only the first has the action {quote(mdp.actions[action])}",

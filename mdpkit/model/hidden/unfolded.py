@@ -1,7 +1,9 @@
 """A POMDP as its solver sees it: only the states in which decisions are made and can matter.
 
-Under a horizon, each state is there once for each time at which it can occur. What stopping or the
-end of the horizon is worth goes into the reward of the step before. So rows may sum to less than 1.
+Under a horizon, each state is there once for each time at which it can occur. Otherwise the start
+has copies of its own, since a wide prior would keep apart no two of the states in it. What stopping
+or the end of the horizon is worth goes into the reward of the step before, so rows may sum to less
+than 1.
 """
 
 from __future__ import annotations
@@ -26,8 +28,9 @@ class Unfolded:
 
     Attributes:
         origins: Each state's index in the model.
-        times: Each state's time, which is 0 without a horizon.
+        times: Each state's time, or without a horizon, 0 at the start and 1 later.
         start: The probability of each at the start. The rest is on states that have stopped.
+        is_open: For each of the model's own states, whether a decision there can matter.
         reward_size: The largest sum of the magnitudes of the terms of a reward.
         roundings: How many floating-point operations lie between the model and a reward or a row.
     """
@@ -41,6 +44,7 @@ class Unfolded:
     arrival_states: Array
     observations: Matrix
     start: Array
+    is_open: Array
     reward_size: float
     roundings: int
 
@@ -66,9 +70,13 @@ def unfold(mdp: MDP, signals_at: Callable[[int], Signals]) -> Unfolded:
     """Keep the states that the start can lead to."""
     if mdp.horizon is None:
         goes_on = ~mdp.terminal & ~_is_idle(mdp, signals_at(0))
-        states = _within_reach(mdp, signals_at(0), goes_on)
-        layer = _layer(mdp, signals_at(0), states, goes_on, mdp.terminal_values)
-        return _joined(mdp, [states], [layer], [np.searchsorted(states, layer.arrival_states)])
+        starts, later = np.flatnonzero((mdp.start > 0) & ~mdp.terminal), _later(mdp, signals_at(0))
+        by_time = [starts, later[goes_on[later]]]
+        layers = [_layer(mdp, signals_at(0), own, goes_on, mdp.terminal_values) for own in by_time]
+        arrivals = [
+            len(starts) + np.searchsorted(by_time[1], each.arrival_states) for each in layers
+        ]
+        return _joined(mdp, by_time, layers, arrivals, goes_on)
     by_time, layers, arrivals = [np.flatnonzero((mdp.start > 0) & ~mdp.terminal)], [], []
     n_states = n_entries = 0
     for time in range(mdp.horizon):
@@ -87,7 +95,7 @@ def unfold(mdp: MDP, signals_at: Callable[[int], Signals]) -> Unfolded:
         if not len(following):
             break
         by_time.append(following)
-    return _joined(mdp, by_time, layers, arrivals)
+    return _joined(mdp, by_time, layers, arrivals, ~mdp.terminal)
 
 
 def _is_idle(mdp: MDP, signals: Signals) -> Array:
@@ -102,10 +110,12 @@ def _is_idle(mdp: MDP, signals: Signals) -> Array:
     return np.asarray(has_all & (np.bincount(mdp.pair_states, matters, mdp.n_states) == 0))
 
 
-def _within_reach(mdp: MDP, signals: Signals, goes_on: Array) -> Array:
+def _later(mdp: MDP, signals: Signals) -> Array:
+    """The states that can occur after the first step."""
     steps = signals.steps
     heads, offsets = signals.states[steps.indices], steps.indptr[mdp.state_offsets]
-    return np.flatnonzero(reachable(heads, offsets, np.flatnonzero(mdp.start)) & goes_on)
+    firsts = heads[np.repeat(mdp.start > 0, np.diff(offsets))]
+    return np.flatnonzero(reachable(heads, offsets, np.unique(firsts)))
 
 
 def _layer(model: MDP, signals: Signals, states: Array, goes_on: Array, final: Array) -> _Layer:
@@ -131,7 +141,7 @@ def _layer(model: MDP, signals: Signals, states: Array, goes_on: Array, final: A
 
 
 def _joined(
-    mdp: MDP, by_time: list[Array], layers: list[_Layer], arrivals: list[Array]
+    mdp: MDP, by_time: list[Array], layers: list[_Layer], arrivals: list[Array], is_open: Array
 ) -> Unfolded:
     origins = np.concatenate(by_time)
     times = np.repeat(np.arange(len(by_time)), list(map(len, by_time)))
@@ -152,6 +162,7 @@ def _joined(
         arrival_states=np.concatenate(arrivals),
         observations=sparse.vstack([layer.observations for layer in layers], format="csr"),
         start=np.where(times == 0, mdp.start[origins], 0.0),
+        is_open=is_open,
         reward_size=max(layer.reward_size for layer in layers),
         roundings=max(layer.roundings for layer in layers),
     )

@@ -1,0 +1,175 @@
+"""The search for both bounds, a round at a time. It proposes, and `proof` proves.
+
+A round first dives, which adds beliefs. Then comes the upkeep: every belief is improved once more,
+the upper bound is swept over its links, and the plans are closed into a controller. The dives get
+about as much work as the last upkeep took, so the rounds grow geometrically.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mdpkit.base.arrays import Array, offsets_of, ranges
+from mdpkit.solvers.beliefs.dives import DIVE, Dive, improve_nodes
+from mdpkit.solvers.beliefs.dynamics import Layout
+from mdpkit.solvers.beliefs.plans import PlanKeeper
+from mdpkit.solvers.beliefs.running import Runner
+from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, NODES, ROWS, SLOTS, WORK, Store
+from mdpkit.solvers.beliefs.upper import back_up_corners, sweep_links
+
+# Each of these shares is of the gap at the start.
+DIVE_SHARE = 0.5
+"""A dive ends where the discounted gap is below this."""
+ROUGH_SHARE = 0.02
+"""Rounded beliefs, and unfinished sweeps and linear solves, may each cost about this much."""
+GAIN_SHARE = 0.001
+"""The plans that are not worth adding may cost this much."""
+
+MOST_NEW_NODES = 30
+DIVING = 1.0
+"""The work for dives, as a multiple of that for the upkeep."""
+MOST_SWEEPS = 50
+MOST_SOLVER_STEPS = 30
+_MOST_WORK_FOR_CORNERS = 3e9
+_WORK_AT_ONCE = 1e5, 3e7
+"""The least and the most work between two looks at the clock."""
+
+
+class Search:
+    """Both bounds at the start, in rewards, and the means to bring them together.
+
+    Args:
+        layout: The model.
+        corners: For each pair, a bound on its Q value that is no less than its own backup.
+        run: Runs a kernel.
+        pause: Is told the work so far every now and then, and says whether to stop.
+
+    Attributes:
+        has_grown: Whether the last round found a new belief.
+    """
+
+    def __init__(
+        self, layout: Layout, corners: Array, run: Runner, pause: Callable[[int], bool]
+    ) -> None:
+        self._layout, self._model, self._run, self._pause = layout, layout.dynamics, run, pause
+        self._duration = float(layout.durations.max())
+        self._n_first_actions = int(np.diff(self._model.blocks["moves"])[layout.start_block])
+        self.store = Store(layout, corners)
+        self.keeper = PlanKeeper(layout, self.store, run)
+        self.has_grown = False
+        self._root = self._add_root()
+        self._dive = Dive(self._root, 0.0, 0, 1.0, 0.0)
+        self._improve(np.array([self._root]))
+        self._inform_corners()
+        self._first_gap, self._upkeep = self.gap, 0
+
+    def _add_root(self) -> int:
+        """The start is kept exactly. Its bounds are unknown, so each action will get a row."""
+        store, start, n_actions = self.store, self._layout.start, self._n_first_actions
+        root, first, choices = (int(store.used[kind]) for kind in (NODES, ENTRIES, CHOICES))
+        store.reserve({NODES: 1, ENTRIES: len(start), CHOICES: n_actions})
+        graph, node = store.graph, store.graph.nodes[root]
+        graph.entries[first : first + len(start)] = start
+        node["block"], node["entries"] = self._layout.start_block, first
+        node["end"], node["choices"] = first + len(start), choices
+        node["is_visited"], node["plan"] = 1, -1
+        graph.choices[choices : choices + n_actions] = (-1, np.inf)
+        return root
+
+    @property
+    def work(self) -> int:
+        """The steps so far. Each is about one arithmetic operation with its reads."""
+        return int(self.store.used[WORK])
+
+    @property
+    def start_rows(self) -> Array:
+        first = self.store.graph.nodes[self._root]["choices"]
+        return np.asarray(self.store.graph.choices["row"][first : first + self._n_first_actions])
+
+    @property
+    def first_plan(self) -> int:
+        return int(self.store.graph.nodes[self._root]["plan"])
+
+    @property
+    def upper(self) -> float:
+        return float(self.store.graph.rows["upper"][self.start_rows].max())
+
+    @property
+    def lower(self) -> float:
+        plans, start = self.store.plans, self._layout.start
+        values = plans.values[plans.plans[self.first_plan]["values"] + start["state"]]
+        return float((start["probability"] * values).sum())
+
+    @property
+    def gap(self) -> float:
+        return self.upper - self.lower
+
+    def _inform_corners(self) -> None:
+        """Bring the corners down towards the fast informed bound."""
+        store, began = self.store, self.work
+        corners, parts = store.graph.corners, (self._model, store.graph, store.scratch)
+        if self._layout.has_horizon:
+            self._run(back_up_corners, *parts, corners)
+        backed = corners.copy()
+        while not self._layout.has_horizon and not self._pause(self.work):
+            self._run(back_up_corners, *parts, backed)
+            falls = np.maximum(corners - backed, 0)
+            # What all of them fall by, they would go on falling by at every step to come.
+            corners -= falls + falls.min() * (self._duration - 1)
+            is_settled = np.ptp(falls) * self._duration <= ROUGH_SHARE * max(self.gap, 0)
+            if is_settled or self.work - began > _MOST_WORK_FOR_CORNERS:
+                break
+        store.graph.rows["upper"][: len(corners)] = corners
+        self._publish_corners()
+        self._improve(np.array([self._root]))
+
+    def _publish_corners(self) -> None:
+        """Let the interpolations use the corners' newest bounds.
+
+        Every row's drop is then found afresh. With an old one, a bound would come out too low.
+        """
+        graph = self.store.graph
+        rows = graph.rows[: graph.used[ROWS]]
+        graph.corners[:] = rows["upper"][: len(graph.corners)]
+        firsts = graph.nodes["entries"][rows["node"]]
+        lengths = graph.nodes["end"][rows["node"]] - firsts
+        entries = graph.entries[ranges(firsts, lengths)]
+        pairs = np.repeat(self._model.moves["pairs"][rows["move"]], lengths) + entries["state"]
+        terms = entries["probability"] * graph.corners[pairs]
+        rows["corner"] = np.add.reduceat(terms, offsets_of(lengths)[:-1])
+        graph.drops[: len(rows)] = np.maximum(rows["corner"] - rows["upper"], 0)
+
+    def _improve(self, nodes: Array, most_work: float = math.inf, aim: float = -math.inf) -> None:
+        store, (least, most) = self.store, _WORK_AT_ONCE
+        while len(nodes) and self.work < most_work:
+            store.make_room()
+            limit = int(min(most_work, self.work + min(most, least + self.work / 20)))
+            parts = self._model, store.graph, store.plans, store.scratch
+            nodes = nodes[self._run(improve_nodes, *parts, self._dive, nodes, limit) :]
+            if self._pause(self.work) or (aim > -math.inf and self.gap <= aim):
+                return
+
+    def advance(self, aim: float, most_work: float) -> None:
+        """Make one round, unless the gap comes down to the aim first or the work runs out."""
+        store, gap, n_nodes = self.store, self.gap, self.store.used[NODES]
+        rough = ROUGH_SHARE * gap / self._duration
+        # What rounding a belief drops is valued by the corners, at about the first gap.
+        resolution = 2.0 ** math.floor(math.log2(max(rough / max(self._first_gap, gap), 1e-13)))
+        least_gain = GAIN_SHARE * gap / self._duration
+        self._dive = Dive(self._root, DIVE_SHARE * gap, MOST_NEW_NODES, resolution, least_gain)
+        for_dives = min(most_work, self.work + DIVING * self._upkeep + 1)
+        self._improve(np.full(min(10 + self._upkeep // 100, 10**6), DIVE), for_dives, aim)
+        self.has_grown = bool(store.used[NODES] > n_nodes)
+        if self.gap <= aim or self._pause(self.work) or self.work >= most_work:
+            return
+
+        began = self.work
+        self._publish_corners()
+        store.graph.slots["seen"][: store.used[SLOTS]] = 0
+        self._improve(np.arange(store.used[NODES])[::-1].copy(), most_work)
+        if not self._pause(self.work):
+            self._run(sweep_links, store.graph, self._model.discount, rough / 2, MOST_SWEEPS)
+        if self.gap > aim and not self._pause(self.work):
+            self.keeper.close(ROUGH_SHARE * gap, MOST_SOLVER_STEPS)
+        self._upkeep = self.work - began
