@@ -12,7 +12,16 @@ from mdpkit.base.jit import inlined
 from mdpkit.solvers.beliefs.dynamics import Dynamics
 from mdpkit.solvers.beliefs.lower import add_plan, best_plan
 from mdpkit.solvers.beliefs.prediction import entries_of, node_for, predict, predicted
-from mdpkit.solvers.beliefs.store import N_GROWING, NODES, SEED, WORK, Graph, Plans, Scratch
+from mdpkit.solvers.beliefs.store import (
+    IN_VAIN,
+    N_GROWING,
+    NODES,
+    SEED,
+    WORK,
+    Graph,
+    Plans,
+    Scratch,
+)
 from mdpkit.solvers.beliefs.upper import add_edges, add_row, bound_edge, lower_row, slot_bound
 
 DIVE = -1
@@ -29,6 +38,7 @@ class Dive(NamedTuple):
         root: The node at which it begins.
         gap: It goes no further than where the discounted gap is less than this.
         most_new: Nor than where it has added this many nodes.
+        patience: After this many dives in a row that add no node, no more are made.
         resolution: See `node_for`.
         least_gain: A plan that gains less than this is not worth adding.
     """
@@ -36,6 +46,7 @@ class Dive(NamedTuple):
     root: int
     gap: float
     most_new: int
+    patience: int
     resolution: float
     least_gain: float
 
@@ -54,9 +65,10 @@ def improve_nodes(
     It stops early if a table is full or the work is done, and returns how many it has finished.
     """
     for position in range(len(nodes)):
+        n_nodes = graph.used[NODES]
         is_diving = nodes[position] == DIVE
         scratch.path[0] = dive.root if is_diving else nodes[position]
-        depth, gap, last_node = 0, dive.gap, graph.used[NODES] + dive.most_new
+        depth, gap, last_node = 0, dive.gap, n_nodes + dive.most_new
         while depth >= 0:
             for kind in range(N_GROWING):
                 if graph.used[kind] > graph.limits[kind]:
@@ -76,6 +88,10 @@ def improve_nodes(
                     if is_diving and scratch.path[earlier] == scratch.path[depth]:
                         is_diving, depth = False, depth - 1
                         break
+        if nodes[position] == DIVE:
+            graph.used[IN_VAIN] = graph.used[IN_VAIN] + 1 if graph.used[NODES] == n_nodes else 0
+            if graph.used[IN_VAIN] >= dive.patience:
+                break
         if graph.used[WORK] >= most_work:
             return position + 1
     return len(nodes)

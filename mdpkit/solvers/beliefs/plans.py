@@ -5,6 +5,8 @@ best plans, each linked to the newest plans of the beliefs that follow it, form 
 Its values are the solution of a linear system, and they look ahead for ever.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs, offsets_of, owners_of, ranges
@@ -31,7 +33,9 @@ _NO_OWNER = -1
 class PlanKeeper:
     """Changes a store's plans between the dives. The first ones ignore all observations."""
 
-    def __init__(self, layout: Layout, store: Store, run: Runner) -> None:
+    def __init__(
+        self, layout: Layout, store: Store, run: Runner, must_stop: Callable[[], bool]
+    ) -> None:
         self._layout, self._store, self._run = layout, store, run
         model = self._model = layout.dynamics
         self._n_branches = np.diff(model.moves["branches"])
@@ -46,7 +50,7 @@ class PlanKeeper:
         worst = float(model.pairs["reward"].min()) * layout.durations[model.moves["block"][:-1]]
         guess = np.repeat(np.minimum(worst, 0), self._sizes(moves))
         self._append(moves, np.full(len(moves), _NO_OWNER), following, np.zeros(len(guess)))
-        self._evaluate(0, accuracy=1e-9 * layout.reward_size, most_steps=300, fallback=guess)
+        self._evaluate(0, 1e-9 * layout.reward_size, 300, must_stop, fallback=guess)
         self._activate(moves)
 
     @property
@@ -77,7 +81,7 @@ class PlanKeeper:
 
     # Policy iteration
 
-    def close(self, accuracy: float, most_steps: int) -> None:
+    def close(self, accuracy: float, most_steps: int, must_stop: Callable[[], bool]) -> None:
         """Add the closed controller of the nodes' plans, and keep whichever plans are then best."""
         self._choose()
         plans, nodes = self.plans, self._store.graph.nodes
@@ -91,13 +95,18 @@ class PlanKeeper:
         own = plans[best]
         values = self.values_of(own)
         self._append(own["move"], own["owner"], copy_of[self.links_of(own)], values)
-        if self._evaluate(first, accuracy, most_steps):
+        if self._evaluate(first, accuracy, most_steps, must_stop) and not must_stop():
             self._activate(np.append(best, first + np.arange(len(best))))
             self._choose()
         self.collect()
 
     def _evaluate(
-        self, first: int, accuracy: float, most_steps: int, fallback: Array | None = None
+        self,
+        first: int,
+        accuracy: float,
+        most_steps: int,
+        must_stop: Callable[[], bool],
+        fallback: Array | None = None,
     ) -> bool:
         """Set the values of the plans from `first` on to nearly what they earn, and never more."""
         store, own = self._store, self.plans[first:]
@@ -135,7 +144,9 @@ class PlanKeeper:
             if size * duration <= accuracy:
                 break
             reduction = max(accuracy / (size * duration), 1e-10)
-            values[new] += size * bicgstab_run(among_new, residual / size, reduction, most_steps)
+            values[new] += size * bicgstab_run(
+                among_new, residual / size, reduction, most_steps, must_stop
+            )
         else:
             residual = rewards + ahead(values) - values[new]
         # Lowering all of them by this much leaves each one below its backup.

@@ -15,7 +15,7 @@ from mdpkit.solvers.beliefs.dives import DIVE, Dive, improve_nodes
 from mdpkit.solvers.beliefs.dynamics import Layout
 from mdpkit.solvers.beliefs.plans import PlanKeeper
 from mdpkit.solvers.beliefs.running import Runner
-from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, NODES, ROWS, SLOTS, WORK, Store
+from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, IN_VAIN, NODES, ROWS, SLOTS, WORK, Store
 from mdpkit.solvers.beliefs.upper import back_up_corners, sweep_links
 
 # Each of these shares is of the gap at the start.
@@ -31,6 +31,7 @@ DIVING = 1.0
 """The work for dives, as a multiple of that for the upkeep."""
 MOST_SWEEPS = 50
 MOST_SOLVER_STEPS = 30
+_MOST_DIVES = 200_000
 _MOST_WORK_FOR_CORNERS = 3e9
 _WORK_AT_ONCE = 1e5, 3e7
 """The least and the most work between two looks at the clock."""
@@ -46,7 +47,8 @@ class Search:
         pause: Is told the work so far every now and then, and says whether to stop.
 
     Attributes:
-        has_grown: Whether the last round found a new belief.
+        n_idle_rounds: How many of the latest rounds found no belief and hardly lowered the gap.
+            Each doubles the dives of the next, since a rare observation may be what matters.
     """
 
     def __init__(
@@ -56,10 +58,10 @@ class Search:
         self._duration = float(layout.durations.max())
         self._n_first_actions = int(np.diff(self._model.blocks["moves"])[layout.start_block])
         self.store = Store(layout, corners)
-        self.keeper = PlanKeeper(layout, self.store, run)
-        self.has_grown = False
+        self.keeper = PlanKeeper(layout, self.store, run, self._must_stop)
+        self.n_idle_rounds = 0
         self._root = self._add_root()
-        self._dive = Dive(self._root, 0.0, 0, 1.0, 0.0)
+        self._dive = Dive(self._root, 0.0, 0, 0, 1.0, 0.0)
         self._improve(np.array([self._root]))
         self._inform_corners()
         self._first_gap, self._upkeep = self.gap, 0
@@ -76,6 +78,9 @@ class Search:
         node["is_visited"], node["plan"] = 1, -1
         graph.choices[choices : choices + n_actions] = (-1, np.inf)
         return root
+
+    def _must_stop(self) -> bool:
+        return self._pause(self.work)
 
     @property
     def work(self) -> int:
@@ -112,7 +117,7 @@ class Search:
         if self._layout.has_horizon:
             self._run(back_up_corners, *parts, corners)
         backed = corners.copy()
-        while not self._layout.has_horizon and not self._pause(self.work):
+        while not self._layout.has_horizon and not self._must_stop():
             self._run(back_up_corners, *parts, backed)
             falls = np.maximum(corners - backed, 0)
             # What all of them fall by, they would go on falling by at every step to come.
@@ -147,7 +152,7 @@ class Search:
             limit = int(min(most_work, self.work + min(most, least + self.work / 20)))
             parts = self._model, store.graph, store.plans, store.scratch
             nodes = nodes[self._run(improve_nodes, *parts, self._dive, nodes, limit) :]
-            if self._pause(self.work) or (aim > -math.inf and self.gap <= aim):
+            if self._must_stop() or (aim > -math.inf and self.gap <= aim):
                 return
 
     def advance(self, aim: float, most_work: float) -> None:
@@ -157,19 +162,22 @@ class Search:
         # What rounding a belief drops is valued by the corners, at about the first gap.
         resolution = 2.0 ** math.floor(math.log2(max(rough / max(self._first_gap, gap), 1e-13)))
         least_gain = GAIN_SHARE * gap / self._duration
-        self._dive = Dive(self._root, DIVE_SHARE * gap, MOST_NEW_NODES, resolution, least_gain)
-        for_dives = min(most_work, self.work + DIVING * self._upkeep + 1)
-        self._improve(np.full(min(10 + self._upkeep // 100, 10**6), DIVE), for_dives, aim)
-        self.has_grown = bool(store.used[NODES] > n_nodes)
-        if self.gap <= aim or self._pause(self.work) or self.work >= most_work:
+        patience = (2 + int(n_nodes) // 16) << min(self.n_idle_rounds, 20)
+        ends = DIVE_SHARE * gap, MOST_NEW_NODES, patience
+        self._dive, store.used[IN_VAIN] = Dive(self._root, *ends, resolution, least_gain), 0
+        for_dives = self.work + DIVING * self._upkeep * 2**self.n_idle_rounds + 1
+        self._improve(np.full(_MOST_DIVES, DIVE), min(for_dives, most_work), aim)
+        if self.gap <= aim or self._must_stop() or self.work >= most_work:
             return
 
         began = self.work
         self._publish_corners()
         store.graph.slots["seen"][: store.used[SLOTS]] = 0
         self._improve(np.arange(store.used[NODES])[::-1].copy(), most_work)
-        if not self._pause(self.work):
+        if not self._must_stop():
             self._run(sweep_links, store.graph, self._model.discount, rough / 2, MOST_SWEEPS)
-        if self.gap > aim and not self._pause(self.work):
-            self.keeper.close(ROUGH_SHARE * gap, MOST_SOLVER_STEPS)
+        if self.gap > aim and not self._must_stop():
+            self.keeper.close(ROUGH_SHARE * gap, MOST_SOLVER_STEPS, self._must_stop)
         self._upkeep = self.work - began
+        is_idle = store.used[NODES] == n_nodes and self.gap > gap * (1 - 0.1 / self._duration)
+        self.n_idle_rounds = self.n_idle_rounds + 1 if is_idle else 0

@@ -37,7 +37,7 @@ _PLAIN_SLOWER = 300
 _PLAIN_WORK = 1e6, 1e7
 """The steps that are as long in plain Python as loading the kernels, and a third of compiling."""
 _MOST_BYTES = 3 * 2**30
-_MOST_IDLE_ROUNDS = 30
+_MOST_IDLE_ROUNDS = 14
 
 
 def solve_pomdp(
@@ -112,7 +112,7 @@ class _Solve:
 
     def run(self) -> tuple[POMDPSolution, str | None]:
         """The best solution that is found, and why that misses the tolerance if it does."""
-        search, slack, n_idle = self._search, 0.0, 0
+        search, slack = self._search, 0.0
         failure: str | None = None
         while True:
             aim = self._allowed(search.lower, search.upper) - slack
@@ -126,11 +126,9 @@ class _Solve:
                     failure = failure or "rounding allows no smaller gap"
                     return self._solution(lower, upper, converged=False), failure
                 continue
-            gap = search.gap
             search.advance(aim, self._most_work)
-            n_idle = n_idle + 1 if search.gap >= gap and not search.has_grown else 0
             self._monitor.count(POMDPSolution.method, np.zeros(0), np.zeros(0), lambda: search.gap)
-            failure = self._why_stop(n_idle)
+            failure = self._why_stop()
 
     @property
     def _most_work(self) -> float:
@@ -140,12 +138,12 @@ class _Solve:
         is_plain = not self._run.is_compiled and self._search.work > self._plain_work
         return _DEFAULT_WORK / (_PLAIN_SLOWER if is_plain else 1)
 
-    def _why_stop(self, n_idle: int) -> str | None:
+    def _why_stop(self) -> str | None:
         if self._search.work >= self._most_work:
             return "about a minute's work was done, and a time limit would allow more"
         if self._search.store.n_bytes > _MOST_BYTES:
             return f"the search holds {_MOST_BYTES // 2**30} GB, which is its limit"
-        if n_idle >= _MOST_IDLE_ROUNDS:
+        if self._search.n_idle_rounds >= _MOST_IDLE_ROUNDS:
             return "the bounds come no closer"
         return self._out_of_time() or replace(self._monitor, time_limit=None).why_stop()
 

@@ -44,7 +44,8 @@ NODES, ENTRIES, CHOICES, ROWS, EDGES, SLOTS, MEMBERS, PLANS, VALUES, LINKS, ACTI
     12
 )
 N_GROWING = 12
-WORK, SEED = 12, 13
+WORK, SEED, IN_VAIN = 12, 13, 14
+"""The steps so far, the state of the random numbers, and the latest dives that added no node."""
 
 N_BUCKETS = 2**17
 LONGEST_DIVE = 2_000
@@ -130,7 +131,7 @@ class Store:
         rows = records(ROW, node=layout.pair_states, move=layout.pair_moves, upper=corners)
         rows["reward"], rows["corner"], rows["edges"] = model.pairs["reward"][:-1], corners, -1
 
-        self.used = used = np.zeros(N_GROWING + 2, np.int64)
+        self.used = used = np.zeros(IN_VAIN + 1, np.int64)
         used[[NODES, ENTRIES]], used[[CHOICES, ROWS]], used[SEED] = len(states), len(rows), 1
         self.graph = Graph(
             nodes=nodes,
