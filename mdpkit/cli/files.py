@@ -19,6 +19,7 @@ from mdpkit.cli.options import (
 from mdpkit.cli.output import Format, Output, check_target
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.bundled import bundled_specs
 from mdpkit.readers.files import parse, read_source
@@ -36,18 +37,19 @@ def check(*, model: ModelOptions, output: Output) -> None:
 
     output = output.checked()
 
-    def work(activity: Activity) -> tuple[MDP, dict[str, Any]]:
-        mdp = model.load(warn=False)
+    def work(activity: Activity) -> tuple[MDP | POMDP, dict[str, Any]]:
+        loaded = model.load_any(warn=False)
         activity.text = "checking"
-        return mdp, inspect(mdp)
+        return loaded, inspect(loaded)
 
-    mdp, facts = run_with_progress(work)
+    loaded, facts = run_with_progress(work)
+    mdp = loaded.mdp if isinstance(loaded, POMDP) else loaded
     if output.has_rows:
         output.write_rows([Batch.of([facts])])
     elif output.format == Format.JSON:
         output.write(lambda out: out.write(as_json(facts | settings_of(mdp)) + "\n"))
     else:
-        output.write(partial(write_inspection, mdp, facts))
+        output.write(partial(write_inspection, loaded, facts))
 
 
 @with_groups

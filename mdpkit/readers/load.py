@@ -34,7 +34,7 @@ from mdpkit.readers.files import (
     read_text,
 )
 from mdpkit.readers.overrides import Overrides
-from mdpkit.readers.registry import READERS, BuiltIn, import_reader, suffixes_of
+from mdpkit.readers.registry import READERS, BuiltIn, HiddenDraft, import_reader, suffixes_of
 from mdpkit.readers.tables.sources import DataFiles, file_entry
 
 if TYPE_CHECKING:
@@ -138,7 +138,10 @@ class ModelSource:
                 return read_cassandra(source, overrides, self.limits)
             if self.kind == "file":
                 draft = import_reader(self.reader).read(self.content, overrides, self.limits)
-                return build(draft)
+                if not isinstance(draft, HiddenDraft):
+                    return build(draft)
+                mdp = build(draft.draft)
+                return mdp if overrides.observed else draft.with_observations(mdp)
             from mdpkit.readers.spec.reader import compile_spec
 
             data = overrides.applied_to(self.content, self.limits)

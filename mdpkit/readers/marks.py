@@ -6,6 +6,7 @@ with `MARK`. So a reader compiles an ordinary MDP, and then says what its marks 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -32,6 +33,24 @@ def pomdp_of_marks(mdp: MDP, observations: Sequence[Observation], decode: Decode
     for time in _first_times(mdp):
         marked.signals_at(time)  # This finds any mistakes while the model is loaded.
     return build_pomdp(mdp, observations, marked.signals_at, marked.outcomes_at)
+
+
+def pomdp_of_indices(mdp: MDP, observations: Sequence[Observation]) -> POMDP:
+    """Return the POMDP in which each outcome's one mark is the index of its observation."""
+    return pomdp_of_marks(mdp, observations, partial(_by_index, len(observations)))
+
+
+def marked_by_index(pomdp: POMDP, time: int = 0) -> Outcomes:
+    """Return outcomes that lead to states, and are marked as `pomdp_of_indices` needs."""
+    outcomes = pomdp.outcomes_at(time)
+    states, seen = np.divmod(outcomes.targets, len(pomdp.observations))
+    measures = {name: outcomes.amounts_of(name) for name in pomdp.mdp.question.measures}
+    return replace(outcomes, targets=states, measures=measures | {MARK: seen})
+
+
+def _by_index(n_observations: int, outcomes: Outcomes, time: int) -> Outcomes:
+    states, seen = outcomes.targets.astype(np.int64), outcomes.amounts_of(MARK).astype(np.int64)
+    return replace(outcomes, targets=states * n_observations + seen)
 
 
 def marks_of_each_period(mdp: MDP) -> Iterator[tuple[int, Outcomes]]:

@@ -6,11 +6,12 @@ keywords. A file that mdpkit wrote has an array called `mdpkit`; see `mdpkit.wri
 
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import csr, owners_of
+from mdpkit.base.arrays import Array, csr, owners_of
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
 from mdpkit.base.text import listing
@@ -23,6 +24,7 @@ from mdpkit.model.criterion import (
     checked_criterion,
     keywords_of,
 )
+from mdpkit.model.hidden.controller import Observation
 from mdpkit.model.question import Constraint, Question
 from mdpkit.readers.archives import (
     MODEL_HEADER,
@@ -32,10 +34,13 @@ from mdpkit.readers.archives import (
     unpacked_sizes,
 )
 from mdpkit.readers.arrays.by_action import draft_of_arrays
+from mdpkit.readers.arrays.observations import with_observations
 from mdpkit.readers.arrays.pairs import draft_of_pairs
 from mdpkit.readers.draws import gathered_with_measures
+from mdpkit.readers.marks import MARK, pomdp_of_indices
 from mdpkit.readers.npz_timing import with_timing
 from mdpkit.readers.overrides import Overrides
+from mdpkit.readers.registry import HiddenDraft
 
 PLAIN_FORMAT_VERSION = 1
 """The version of the layout that mdpkit writes for most models."""
@@ -43,14 +48,17 @@ FORMAT_VERSION = 2
 """That for one with constraints or logit, which a reader of version 1 must not pass over."""
 TIMED_FORMAT_VERSION = 3
 """That for a model in continuous time."""
+HIDDEN_FORMAT_VERSION = 4
+"""That for a model with observations."""
 
 _BYTES_PER_TRANSITION = 12
 """A 64-bit probability and a 32-bit index."""
 _CRITERION_KEYS = ("discount", "horizon", "average")
-_OPTIONAL_KEYS = (*_CRITERION_KEYS, "states", "actions", "initial", "terminal", "objective")
+_MODEL_KEYS = ("states", "actions", "initial", "terminal", "objective")
+_OPTIONAL_KEYS = (*_CRITERION_KEYS, *_MODEL_KEYS, "observations", "observation_names")
 
 
-def read(content: bytes, overrides: Overrides, limits: Limits) -> Draft:
+def read(content: bytes, overrides: Overrides, limits: Limits) -> Draft | HiddenDraft:
     """Return the model in an archive of either layout."""
     overrides.refuse_parameters("arrays")
     with refusing_damage("model"):
@@ -100,21 +108,29 @@ def _question_from(stored: dict[str, Any], criterion: Criterion) -> Question:
     return Question(measures, None, constraints, logit)
 
 
-def _read_user_layout(arrays: dict[str, Any], overrides: Overrides, limits: Limits) -> Draft:
+def _read_user_layout(
+    arrays: dict[str, Any], overrides: Overrides, limits: Limits
+) -> Draft | HiddenDraft:
     if arrays.keys() - _OPTIONAL_KEYS != {"P", "R"}:
-        remedy = f"It needs P[a, s, s'] and R, and may have {listing(_OPTIONAL_KEYS)}."
+        remedy = f"It needs P[a, s, s'] and R, and may have {listing(_OPTIONAL_KEYS, 10)}."
         raise input_error(f"the arrays are called {listing(arrays)}", remedy=remedy)
     arguments = {key: array if array.ndim else array.item() for key, array in arrays.items()}
     stored = {key: arguments.pop(key) for key in _CRITERION_KEYS if key in arguments}
     criterion = overrides.criterion(_criterion_from(stored), limits)
+    given, names = arguments.pop("observations", None), arguments.pop("observation_names", None)
     draft = draft_of_arrays(**arguments, **keywords_of(criterion), limits=limits)
     # The keywords cannot say that the criterion is unspecified.
-    return replace(draft, criterion=criterion)
+    draft = replace(draft, criterion=criterion)
+    if given is None and names is None:
+        return draft
+    return HiddenDraft(draft, partial(with_observations, given=given, names=names))
 
 
-def _read_mdpkit_layout(arrays: dict[str, Any], overrides: Overrides, limits: Limits) -> Draft:
+def _read_mdpkit_layout(
+    arrays: dict[str, Any], overrides: Overrides, limits: Limits
+) -> Draft | HiddenDraft:
     header = json.loads(arrays[MODEL_HEADER].tobytes())
-    if header["format_version"] not in (PLAIN_FORMAT_VERSION, FORMAT_VERSION, TIMED_FORMAT_VERSION):
+    if header["format_version"] not in range(PLAIN_FORMAT_VERSION, HIDDEN_FORMAT_VERSION + 1):
         raise input_error("this file has a newer format than this mdpkit reads", remedy="Upgrade.")
     is_timed = header["format_version"] == TIMED_FORMAT_VERSION
     stored = _criterion_from(header["criterion"], in_continuous_time=is_timed)
@@ -171,7 +187,25 @@ def _read_mdpkit_layout(arrays: dict[str, Any], overrides: Overrides, limits: Li
     if amounts.shape != (len(question.measures), matrix.nnz) or not np.isfinite(amounts).all():
         raise ValueError("its measures are not one finite number for each outcome")
     by_measure = dict(zip(question.measures, amounts, strict=True))
+    is_hidden = header["format_version"] == HIDDEN_FORMAT_VERSION
+    if is_hidden:
+        observations = _observations_from(header["observations"], arrays["observed"], matrix.nnz)
+        by_measure[MARK] = arrays["observed"].astype(float)
     outcomes, measures = gathered_with_measures(
         outcome_rows, len(draft.payoffs), matrix.indices, matrix.data, outcome_payoffs, by_measure
     )
-    return replace(draft, make_outcomes=outcomes, measures=measures)
+    draft = replace(draft, make_outcomes=outcomes, measures=measures)
+    if is_hidden:
+        return HiddenDraft(draft, partial(pomdp_of_indices, observations=observations))
+    return draft
+
+
+def _observations_from(stored: Any, observed: Array, n_outcomes: int) -> list[Observation]:
+    """Return the observations in a header, among which each outcome must have an index."""
+    observations = list(stored)
+    if not all(isinstance(each, str | int | dict | None) for each in observations):
+        raise ValueError("an observation is neither a name nor a table")
+    are_indices = observed.shape == (n_outcomes,) and observed.dtype.kind in "iu"
+    if not (are_indices and ((observed >= 0) & (observed < len(observations))).all()):
+        raise ValueError("it has not one of its observations for each outcome")
+    return observations

@@ -8,12 +8,15 @@ The module is imported only when such a file is loaded. `mdpkit.readers.npz` is 
 reads the bytes, puts the file's name on any `SpecError`, and builds the model from the draft.
 """
 
+from collections.abc import Callable
 from enum import Enum, auto
 from importlib import import_module
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 from mdpkit.base.limits import Limits
 from mdpkit.model.build import Draft
+from mdpkit.model.hidden.pomdp import POMDP
+from mdpkit.model.mdp import MDP
 from mdpkit.readers.files import WORKBOOK_SUFFIXES
 from mdpkit.readers.overrides import Overrides
 
@@ -44,10 +47,17 @@ READERS: dict[str, BuiltIn | str] = {
 """Suffixes are in lower case. A file with any other suffix, or with none, is read as a spec."""
 
 
+class HiddenDraft(NamedTuple):
+    """What a reader returns for a POMDP: the draft of its MDP, and what adds the observations."""
+
+    draft: Draft
+    with_observations: Callable[[MDP], MDP | POMDP]
+
+
 class Reader(Protocol):
     """What a module that is named in `READERS` provides."""
 
-    def read(self, content: bytes, overrides: Overrides, limits: Limits) -> Draft:
+    def read(self, content: bytes, overrides: Overrides, limits: Limits) -> Draft | HiddenDraft:
         """Return the model in a file's bytes, with the user's overrides applied or refused."""
 
 

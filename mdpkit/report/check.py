@@ -12,6 +12,7 @@ from mdpkit.base.text import counted, listing, printable
 from mdpkit.model.criterion import Total
 from mdpkit.model.graphs.end_components import end_components_of
 from mdpkit.model.graphs.graph import EndComponents
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.properties import Properties
 from mdpkit.model.time_varying import TimeVaryingMDP
@@ -37,8 +38,9 @@ _FINDINGS = {
 }
 
 
-def inspect(mdp: MDP) -> dict[str, Any]:
+def inspect(model: MDP | POMDP) -> dict[str, Any]:
     """The facts, as plain data. Raises `SpecError` if a policy of the model is not valid."""
+    mdp = model.mdp if isinstance(model, POMDP) else model
     problems = Problems()
     for make in mdp.policies.values():
         with problems.gathering():
@@ -55,6 +57,7 @@ def inspect(mdp: MDP) -> dict[str, Any]:
         "actions": len(mdp.actions) * mdp.has_actions,
         "pairs": mdp.n_pairs,
         **_sizes(mdp),
+        **(_hidden(model) if isinstance(model, POMDP) else {}),
         **_timing(mdp),
         "measures": list(mdp.question.measures),
         "constraints": [constraint.name for constraint in mdp.question.constraints],
@@ -84,6 +87,26 @@ def _sizes(mdp: MDP) -> dict[str, int]:
             "different_times": len(mdp.periods.first_times),
         }
     return {"transitions": sum(map(n_stored, mdp.factors)), "matrices": len(mdp.factors)}
+
+
+def _hidden(pomdp: POMDP) -> dict[str, Any]:
+    """The observations, and the blocks of states within one of which each belief lies."""
+    sizes = np.bincount(pomdp.in_blocks[1])
+    return {
+        "observations": len(pomdp.observations),
+        "blocks": len(sizes),
+        "largest_block": int(sizes.max(initial=0)),
+    }
+
+
+def _hidden_rows(pomdp: POMDP, facts: dict[str, Any]) -> list[tuple[str, str]]:
+    labels = (f"({label})" if ", " in label else label for label in pomdp.observations.labels)
+    largest = counted(facts["largest_block"], "state")
+    times = "" if pomdp.horizon is None else " at some time"
+    return [
+        ("observations", f"{facts['observations']:,}: {listing(labels)}"),
+        ("blocks", f"{facts['blocks']:,}, of at most {largest} that can share a belief{times}"),
+    ]
 
 
 def _timing(mdp: MDP) -> dict[str, Any]:
@@ -165,8 +188,9 @@ def _sets(mdp: MDP, components: EndComponents) -> dict[str, Any]:
     return {"count": components.count, "examples": " ".join(shown)}
 
 
-def write_inspection(mdp: MDP, facts: dict[str, Any], out: TextIO) -> None:
+def write_inspection(model: MDP | POMDP, facts: dict[str, Any], out: TextIO) -> None:
     """Write the facts from `inspect` as a table, with the model's warnings below it."""
+    mdp = model.mdp if isinstance(model, POMDP) else model
     steps = f" in {facts['matrices']} steps, kept apart" if facts["matrices"] > 1 else ""
     actions = f"{facts['actions']:,}: {listing(mdp.actions)}"
     rows = [
@@ -175,6 +199,8 @@ def write_inspection(mdp: MDP, facts: dict[str, Any], out: TextIO) -> None:
         ("pairs", f"{facts['pairs']:,}"),
         ("transitions", f"{facts['transitions']:,}{steps}"),
     ]
+    if isinstance(model, POMDP):
+        rows += _hidden_rows(model, facts)
     if "timing" in facts:
         rows.append(("time", _timing_text(facts["timing"])))
     if "different_times" in facts:

@@ -35,6 +35,21 @@ def action_names(mdp: MDP) -> list[Name]:
     return Names(mdp.actions).names
 
 
+def distinct_texts(texts: list[str]) -> list[str]:
+    """Return the texts, with `-2`, `-3` and so on after any that comes again."""
+    taken, result = set(texts), []
+    last_numbers: dict[str, int] = {}
+    for text in texts:
+        name = text
+        while text in last_numbers and name in taken:
+            last_numbers[text] += 1
+            name = f"{text}-{last_numbers[text]}"
+        last_numbers.setdefault(text, 1)
+        taken.add(name)
+        result.append(name)
+    return result
+
+
 def as_payoffs(mdp: MDP, rewards: Array) -> Array:
     """Return a model's rewards in the user's terms, which are costs if the objective is cost."""
     return mdp.sign * rewards + 0.0  # Adding 0.0 turns -0.0 into 0.0.

@@ -1,19 +1,27 @@
 """Writing any model as a TOML or JSON spec in the listed form, with a table for each outcome."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.text import quote
 from mdpkit.model.criterion import keywords_of
+from mdpkit.model.hidden.controller import NOTHING, observation_label
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.question import Constraint
 from mdpkit.model.states import Name
+from mdpkit.readers.marks import MARK, marked_by_index
 from mdpkit.writers.flat import (
     action_names,
     as_payoffs,
+    distinct_texts,
     flat_rows,
+    naming_notes,
     never_stopping_notes,
     state_names,
     transition_columns,
@@ -29,6 +37,26 @@ def write(mdp: MDP, path: Path, notes: list[str]) -> None:
     rows = flat_rows(mdp, notes, holds_state_rates=True)
     notes.extend(never_stopping_notes(mdp))
     write_spec(_spec_of(mdp, rows), path)
+
+
+def write_pomdp(pomdp: POMDP, path: Path, notes: list[str]) -> None:
+    """Do as `write`, with a row for each outcome and observation."""
+    mdp, outcomes = pomdp.mdp, marked_by_index(pomdp)
+    mdp.check_criterion()
+    measures = dict(outcomes.measures)
+    observed = measures.pop(MARK).tolist()
+    rows = Rows(replace(outcomes, measures=measures), {"probability": outcomes.probabilities})
+    spec = _spec_of(mdp, rows)
+    names = distinct_texts(pomdp.observations.labels)
+    is_ever_observed = any(names[index] != NOTHING for index in set(observed))
+    for row, index in zip(spec["transitions"], observed, strict=True):
+        if names[index] != NOTHING or not is_ever_observed:  # With no such key, it is an MDP.
+            row["observation"] = names[index] if is_ever_observed else "nothing"
+    notes.extend(naming_notes(mdp))
+    tables = [each for each in pomdp.observations if each and isinstance(each, Mapping)]
+    if tables:
+        notes.append(f"Observations become names, such as {quote(observation_label(tables[0]))}.")
+    write_spec(spec, path)
 
 
 def _spec_of(mdp: MDP, flat: Rows) -> dict[str, Any]:

@@ -14,13 +14,20 @@ import numpy as np
 from mdpkit.base.arrays import Array
 from mdpkit.base.output import replacing
 from mdpkit.model.criterion import Total, keywords_of
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.joint_outcomes import joined
 from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.states import VariableStates
 from mdpkit.model.timing import Events, Timing
 from mdpkit.readers.archives import MODEL_HEADER
-from mdpkit.readers.npz import FORMAT_VERSION, PLAIN_FORMAT_VERSION, TIMED_FORMAT_VERSION
+from mdpkit.readers.marks import MARK, marked_by_index
+from mdpkit.readers.npz import (
+    FORMAT_VERSION,
+    HIDDEN_FORMAT_VERSION,
+    PLAIN_FORMAT_VERSION,
+    TIMED_FORMAT_VERSION,
+)
 from mdpkit.readers.npz_states import described
 from mdpkit.readers.npz_timing import ENDING
 from mdpkit.writers.flat import (
@@ -54,9 +61,24 @@ def write(mdp: MDP, path: Path, notes: list[str]) -> None:
         transitions = _draw_arrays(mdp, flat_outcomes(mdp, notes))
     else:
         transitions = _timed_arrays(mdp, mdp.timing)
+    _save(mdp, _header(mdp), transitions, path, notes)
+
+
+def write_pomdp(pomdp: POMDP, path: Path, notes: list[str]) -> None:
+    """Do as `write`. The array `observed` has each outcome's index in the header's observations."""
+    mdp, draw = pomdp.mdp, marked_by_index(pomdp)
+    mdp.check_criterion()
+    header = _header(mdp)
+    header |= {"format_version": HIDDEN_FORMAT_VERSION, "observations": list(pomdp.observations)}
+    _save(mdp, header, _draw_arrays(mdp, draw) | {"observed": draw.measures[MARK]}, path, notes)
+
+
+def _save(
+    mdp: MDP, header: dict[str, Any], transitions: dict[str, Array], path: Path, notes: list[str]
+) -> None:
     notes.extend(naming_notes(mdp))
     arrays: dict[str, Any] = {
-        MODEL_HEADER: _as_bytes(_header(mdp)),
+        MODEL_HEADER: _as_bytes(header),
         "R": as_payoffs(mdp, mdp.rewards),
         "terminal_values": as_payoffs(mdp, mdp.terminal_values),
         "horizon_values": as_payoffs(mdp, mdp.horizon_values),

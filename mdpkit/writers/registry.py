@@ -5,6 +5,7 @@ To add a format, write a module with this function, and name the module in `WRIT
     def write(mdp: MDP, path: Path, notes: list[str]) -> None
 
 The module is imported only when such a file is written. `mdpkit.writers.npz` is an example.
+A format that holds observations also has `write_pomdp`, which takes a `POMDP` in the same way.
 """
 
 from importlib import import_module
@@ -20,6 +21,7 @@ WRITERS = {
     ".csv": "mdpkit.writers.csv_rows",
     ".tsv": "mdpkit.writers.csv_rows",
     ".npz": "mdpkit.writers.npz",
+    ".pomdp": "mdpkit.writers.cassandra",
     ".prism": "mdpkit.writers.prism_file",
     ".pm": "mdpkit.writers.prism_file",
     ".nm": "mdpkit.writers.prism_file",

@@ -13,13 +13,14 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.model.build import Draft, build
 from mdpkit.model.criterion import Objective, checked_criterion
+from mdpkit.model.hidden.pomdp import Model
 from mdpkit.model.labels import in_order, is_pandas, names_along
-from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.probability import without_noise
 from mdpkit.model.states import Name
 from mdpkit.readers.arrays.keywords import checked_names
 from mdpkit.readers.arrays.numeric import CleanMatrix, as_float64, clean_matrix
+from mdpkit.readers.arrays.observations import with_observations
 from mdpkit.readers.arrays.pairs import draft_of_pairs
 
 
@@ -35,8 +36,10 @@ def from_arrays(
     initial: Any = None,
     terminal: Any = None,
     objective: Objective = "reward",
+    observations: Any = None,
+    observation_names: Sequence[Name] | None = None,
     limits: Limits = DEFAULT_LIMITS,
-) -> MDP:
+) -> Model:
     """Make a model from a transition matrix for each action, and an array of rewards.
 
     pandas frames and series are matched by their labels, which become the names if none are given.
@@ -56,10 +59,13 @@ def from_arrays(
         terminal: The states in which the process stops, as a list or a mask. Their rows must be
             empty, or self-loops with no reward.
         objective: "reward" to maximise `R`, or "cost" to minimise it.
+        observations: Dense or sparse matrices, in which `observations[a][s', o]` is the probability
+            of observing `o` when the action `a` leads to `s'`. One matrix serves for all actions.
+        observation_names: The observations' names, with the same default as the states' names.
         limits: The sizes past which the input is refused.
 
     Returns:
-        The model.
+        The model, which is a `POMDP` if it has observations, and otherwise an `MDP`.
 
     Raises:
         SpecError: If no criterion is given, the shapes or labels disagree, a row is not a
@@ -79,7 +85,7 @@ def from_arrays(
         objective=objective,
         limits=limits,
     )
-    return build(draft)
+    return with_observations(build(draft), observations, observation_names)
 
 
 def draft_of_arrays(

@@ -27,7 +27,7 @@ _TERMINAL = ROOT / "terminal"
 def checked_names(given: Sequence[Name] | None, count: int, what: str) -> Sequence[Name]:
     """Return `count` distinct names, which are the numbers from 0 if none are given.
 
-    `what` is "states" or "actions". A number and its text, such as 2 and "2", are one name.
+    `what` is a plural, such as "states". A number and its text, such as 2 and "2", are one name.
     """
     if given is None:
         return range(count)
