@@ -19,15 +19,15 @@ from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, IN_VAIN, NODES, ROWS,
 from mdpkit.solvers.beliefs.upper import back_up_corners, sweep_links
 
 # Each of these shares is of the gap at the start.
-DIVE_SHARE = 0.5
+DIVE_SHARE = 0.25
 """A dive ends where the discounted gap is below this."""
-ROUGH_SHARE = 0.02
+ROUGH_SHARE = 0.007
 """Rounded beliefs, and unfinished sweeps and linear solves, may each cost about this much."""
-GAIN_SHARE = 0.001
+GAIN_SHARE = 0.02
 """The plans that are not worth adding may cost this much."""
 
-MOST_NEW_NODES = 30
-DIVING = 1.0
+MOST_NEW_NODES = 20
+DIVING = 0.8
 """The work for dives, as a multiple of that for the upkeep."""
 MOST_SWEEPS = 50
 MOST_SOLVER_STEPS = 30
