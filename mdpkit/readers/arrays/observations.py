@@ -72,15 +72,15 @@ def _by_action(given: Any, n_actions: int) -> list[tuple[str, Any]]:
     if sparse.issparse(given) and given.ndim == 3:
         given = [given[action] for action in range(given.shape[0])]
     is_sequence = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim)
-    has_matrices = (
-        is_sequence
-        and len(given) > 0
-        and (sparse.issparse(given[0]) or as_float64(given[0], "observations").ndim == 2)
-    )
-    if not has_matrices:
+    first = given[0] if is_sequence and len(given) else 0
+    if isinstance(first, str):
+        remedy = f"{_LAYOUT} Names go under observation_names."
+        raise input_error("observations must hold probabilities, and not names", remedy=remedy)
+    if not (sparse.issparse(first) or as_float64(first, "observations").ndim == 2):
         return [("observations", given)]
     if len(given) != n_actions:
-        message = f"observations has {len(given):,} matrices for {counted(n_actions, 'action')}"
+        matrices = "1 matrix" if len(given) == 1 else f"{len(given):,} matrices"
+        message = f"observations has {matrices} for {counted(n_actions, 'action')}"
         raise input_error(message, remedy=f"{_LAYOUT} One matrix alone serves for all actions.")
     return [(f"observations[{action}]", matrix) for action, matrix in enumerate(given)]
 

@@ -8,7 +8,6 @@ import numpy as np
 from mdpkit.base.arrays import Array, offsets_of
 from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, KeyLocation, Problems
-from mdpkit.base.text import quote
 from mdpkit.expressions.label_checks import check_parameter_spellings
 from mdpkit.expressions.scope import Scope
 from mdpkit.model.build import Draft, build
@@ -16,17 +15,13 @@ from mdpkit.model.criterion import Criterion, Objective, Unspecified
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.horizons import at_time, check_schedule_size
 from mdpkit.model.mdp import MDP, ONLY_ACTION
-from mdpkit.model.probability import (
-    is_distribution,
-    sum_message,
-    sum_remedy,
-)
 from mdpkit.model.states import NamedStates
 from mdpkit.model.time_varying import Periods
 from mdpkit.readers.draws import gathered_with_measures
 from mdpkit.readers.spec import header, misspellings
 from mdpkit.readers.spec.columns import Columns
 from mdpkit.readers.spec.listed_cells import Constants, Names
+from mdpkit.readers.spec.listed_ends import EndsReader
 from mdpkit.readers.spec.listed_observations import ListedObservations, read_observations
 from mdpkit.readers.spec.listed_pairs import Pairs, checked_pairs, pairs_with_rates
 from mdpkit.readers.spec.listed_policies import policies_of
@@ -101,9 +96,10 @@ class _ListedReader:
         pairs = self._pairs(listed, actions, is_terminal)
         rate_reader = StateRateReader(listed, self.states, is_terminal, self.constants, problems)
         state_rates = rate_reader.read(spec, objective)
-        terminal_values = self._final_values("terminal_value", is_terminal, np.zeros(len(states)))
-        horizon_values = self._final_values("horizon_value", ~is_terminal, terminal_values)
-        initial = self._initial()
+        ends = EndsReader(spec, self.states, self.constants, problems)
+        terminal_values = ends.final_values("terminal_value", is_terminal, np.zeros(len(states)))
+        horizon_values = ends.final_values("horizon_value", ~is_terminal, terminal_values)
+        initial = ends.initial()
         policies = policies_of(spec, criterion.horizon, self.constants, states, actions, problems)
         measure_sites = {name: ROOT / "measure_rates" / name for name in spec.measure_rates}
         measure_sites |= self.columns.measure_sites()
@@ -298,63 +294,3 @@ class _ListedReader:
             for index, name in enumerate(actions)
             if index not in used
         ]
-
-    def _final_values(self, key: str, applies: Array, defaults: Array) -> Array:
-        """Read `terminal_value` or `horizon_value`, which is one number or a table by state.
-
-        It sets the states in the mask `applies`. All others keep their `defaults`.
-        """
-        written = getattr(self.spec, key)
-        values = defaults.copy()
-        if written is None:
-            return values
-        if not isinstance(written, dict):
-            values[applies] = self.constants.number(written, ROOT / key)
-            return values
-        for name, entry in written.items():
-            site = ROOT / key / name
-            state = self.states.find(name, site.key)
-            value = self.constants.number(entry, site)
-            if state < 0:
-                continue
-            if applies[state]:
-                values[state] = value
-            elif value != values[state]:
-                self._note_ignored_value(key, name)
-        return values
-
-    def _note_ignored_value(self, key: str, name: str) -> None:
-        if key == "terminal_value":
-            cause = "is not terminal"
-        else:
-            cause = "is terminal, and keeps its terminal_value"
-        self.problems.add(
-            f"{key} would be ignored: the state {quote(name)} {cause}",
-            (ROOT / key / name).key,
-            "terminal_value is for terminal states, "
-            "and horizon_value for the others when a horizon ends.",
-        )
-
-    def _initial(self) -> Array | None:
-        """Read `initial`, which is a state or a table of probabilities, as a distribution."""
-        written = self.spec.initial
-        site = ROOT / "initial"
-        if written is None:
-            return None
-        # An unknown state has the index -1. The extra last place takes its probability, so that
-        # the sum is not reported as a second mistake.
-        weights = np.zeros(len(self.states.indices) + 1)
-        if isinstance(written, dict):
-            for name, entry in written.items():
-                if isinstance(entry, list):
-                    self.problems.add("a probability is needed here, not a list", site / name)
-                    return None
-                probability = self.constants.number(entry, site / name, is_probability=True)
-                if probability:
-                    weights[self.states.find(name, (site / name).key)] += probability
-        else:
-            weights[self.states.find(written, site)] = 1.0
-        total = weights.sum()
-        if not is_distribution(weights) and not np.isnan(total):
-            self.problems.add(sum_message(total, "the initial"), site, sum_remedy(total))
-        return weights[:-1] / (total or 1.0)

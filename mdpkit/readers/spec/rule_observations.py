@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.base.arrays import Array, distinct_rows, owners_of
-from mdpkit.base.errors import KeyLocation, SpecError, input_error
-from mdpkit.expressions.build import constant_value
+from mdpkit.base.errors import KeyLocation, Problems, SpecError, input_error
+from mdpkit.expressions.build import constant_value, list_node
 from mdpkit.expressions.codebook import Codebook
+from mdpkit.expressions.parser import Written
 from mdpkit.expressions.scope import Scope, check_name
 from mdpkit.expressions.tree import Node
 from mdpkit.model.hidden.pomdp import POMDP, check_can_observe
 from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.readers.marks import MARK, marks_of_each_period, pomdp_of_marks
+from mdpkit.readers.spec.assignments import Table
 
 Codes = tuple[int, ...]
 """An observation, as a code for each name."""
@@ -45,15 +47,27 @@ class Observer:
         self._codebooks: dict[str, Codebook] = {}
         self._marks: dict[str, dict[int, _Mark]] = {}
 
-    def terms(self, key: str, value: Node, site: KeyLocation, scope: Scope) -> dict[str, Node]:
-        """Return the term that marks a value, under its name, or none if this is off."""
-        name = _name_of(key, site, scope)
-        if not self.is_on:
-            return {}
+    def terms(
+        self, table: Table, site: KeyLocation, scope: Scope, problems: Problems
+    ) -> dict[str, Node]:
+        """Return the term that marks each of a table's values, by name, or none if this is off."""
+        values: dict[str, Node] = {}
+        terms = {}
+        for key, written in table.items():
+            with problems.gathering():
+                name = _name_of(key, site / key, scope)
+                if name in values:
+                    raise input_error(f"{name} is observed twice", (site / key).key, "Keep one.")
+                values[name] = _value_of(written, site / key, scope)
+                if self.is_on:
+                    terms[name] = self._term(name, values[name], site / key)
+        return terms
+
+    def _term(self, name: str, value: Node, site: KeyLocation) -> Node:
         mark = _Mark(f"{MARK}{name} in step {self.step}", site)
         self._marks.setdefault(name, {}).setdefault(self.step, mark)
         code = Node("code", value.site, (value,), self._codebooks.setdefault(name, Codebook()))
-        return {name: Node("measure", value.site, (code,), mark.account)}
+        return Node("measure", value.site, (code,), mark.account)
 
     def model_of(self, mdp: MDP) -> MDP | POMDP:
         """Return the POMDP of the compiled steps, or the MDP itself if nothing is observed."""
@@ -104,6 +118,12 @@ def _name_of(key: str, site: KeyLocation, scope: Scope) -> str:
     if parsed.kind != "index" or parsed.operands[0].kind != "name":
         raise input_error("a key is a name, or a name with one index", site.key)
     return f"{name}[{constant_value(scope.resolve_parsed(parsed.operands[1]))}]"
+
+
+def _value_of(written: Written | list[Written], site: KeyLocation, scope: Scope) -> Node:
+    if isinstance(written, list):
+        return list_node([_value_of(each, site / k, scope) for k, each in enumerate(written)], site)
+    return scope.resolve(written, site, after_step=True)
 
 
 def _codes(marks: dict[str, tuple[_Mark, ...]], outcomes: Outcomes) -> tuple[list[Codes], Array]:

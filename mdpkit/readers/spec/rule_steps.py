@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from mdpkit.base.errors import KeyLocation, Problems, input_error
-from mdpkit.expressions.build import constant, list_node
+from mdpkit.expressions.build import constant
 from mdpkit.expressions.finder import Finder
 from mdpkit.expressions.parser import Written
 from mdpkit.expressions.scope import Scope, check_name
@@ -60,6 +59,10 @@ class ExpressionReader:
             with self.problems.gathering():
                 return self.scope.resolve(written, site, after_step=after_step)
         return None
+
+    def observed(self, keys: schema.Effects, site: KeyLocation) -> dict[str, Node]:
+        """Return the terms of the payoff that stand for a table's `observe`, by name."""
+        return self.observer.terms(keys.observe, site / "observe", self.scope, self.problems)
 
     def repeated(self, repeats: schema.Repeats, site: KeyLocation) -> Iterator[ExpressionReader]:
         """Yield a reader for each combination of the values under `for`, in order."""
@@ -245,7 +248,7 @@ class StepReader:
 
     def _branches(self, updates: dict[str, Node], payoffs: list[Node]) -> tuple[Branch, ...]:
         """Return a branch for each outcome, each with the step's own updates and payoffs too."""
-        observed = _observed(self._keys, self._site, self._expressions)
+        observed = self._expressions.observed(self._keys, self._site)
         if self._keys.outcomes is None:
             return (Branch(None, updates, (*payoffs, *observed.values())),)
         branches = []
@@ -255,7 +258,7 @@ class StepReader:
                 probability = reader.optional(outcome.probability, site / "probability")
                 own_updates = reader.assignments.resolve(outcome.next, site / "next", updates)
                 own_payoffs = _payoffs(outcome, site, reader) + _measures(outcome, site, reader)
-                own_payoffs += (observed | _observed(outcome, site, reader)).values()
+                own_payoffs += (observed | reader.observed(outcome, site)).values()
                 branches.append(Branch(probability, own_updates, (*payoffs, *own_payoffs)))
         if not branches:
             message = "outcomes is empty, so its probabilities sum to 0"
@@ -288,21 +291,3 @@ def _measures(keys: schema.Payoff, site: KeyLocation, reader: ExpressionReader) 
         for name, (written, own_site) in accounts.items()
         if (node := reader.optional(written, own_site, after_step=True))
     ]
-
-
-def _observed(keys: schema.Effects, site: KeyLocation, reader: ExpressionReader) -> dict[str, Node]:
-    """Return the term that marks each of the table's observed values, by its name."""
-    terms: dict[str, Node] = {}
-    for key, written in keys.observe.items():
-        own_site, resolve = site / "observe" / key, partial(reader.scope.resolve, after_step=True)
-        with reader.problems.gathering():
-            if isinstance(written, list):
-                items = [resolve(each, own_site / k) for k, each in enumerate(written)]
-                value = list_node(items, own_site)
-            else:
-                value = resolve(written, own_site)
-            own = reader.observer.terms(key, value, own_site, reader.scope)
-            if not terms.keys().isdisjoint(own):
-                raise input_error(f"{min(own)} is observed twice", own_site.key, "Keep one.")
-            terms |= own
-    return terms
