@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mdpkit.api import *  # noqa: F403
 
 _WITHOUT_SOLVERS = {
+    "Controller": "mdpkit.model.hidden.controller",
     "LimitError": "mdpkit.base.errors",
     "Limits": "mdpkit.base.limits",
     "SavedPolicy": "mdpkit.saved.policy",

@@ -85,7 +85,7 @@ def explain(
         SpecError: If the model has no choices, or if its optimal policy randomises.
     """
     mdp = model.mdp if isinstance(model, Solution) else model
-    check_model(mdp)
+    check_model(mdp, "explain")
     check_settings(tolerance, None, time_limit, threads)
     monitor = Monitor(None, time_limit)
     if state is not _NO_STATE:

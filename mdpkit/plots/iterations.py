@@ -113,7 +113,7 @@ def _title(grid: Slice, method: str, solution: Solution) -> str:
 
 def _check_has_iterations(mdp: MDP) -> None:
     """Refuse a model whose solve is not a sequence of values that tend to its own."""
-    check_model(mdp)
+    check_model(mdp, "plot_iterations")
     if isinstance(mdp.criterion, TimeHorizon):
         raise input_error(
             "a horizon in continuous time has no iterations to draw",

@@ -22,17 +22,19 @@ from mdpkit.report.tables import (
     title,
 )
 from mdpkit.simulation import statistics
-from mdpkit.simulation.result import SampledConstraint, Simulation, cut_time, measure_column
+from mdpkit.simulation.result import Simulation, cut_time
+from mdpkit.simulation.returns import Returns, SampledConstraint, measure_column
+from mdpkit.simulation.rollouts import Steps
 
 _VERDICTS = {True: "met", False: "NOT MET", None: "undecided"}
-_STEP_HEADINGS = (
+STEP_HEADINGS = (
     *("episode", "step", "state", "action", "reward", "cost", "next_state", "ended", "cut"),
     *("horizon_value", "terminated", "done", "truncated"),
 )
 """The headings that the steps have, or that `estimate` reads, which a measure must not take."""
 
 
-def simulation_summary(run: Simulation) -> dict[str, Any]:
+def simulation_summary(run: Returns) -> dict[str, Any]:
     """Return a simulation's statistics, as its JSON output has them."""
     interval = [None, None] if run.is_misleading else [number(end) for end in run.interval]
     return {
@@ -58,7 +60,7 @@ def simulation_summary(run: Simulation) -> dict[str, Any]:
     }
 
 
-def _time_data(run: Simulation) -> dict[str, Any]:
+def _time_data(run: Returns) -> dict[str, Any]:
     """Return how long the episodes lasted, if the model is in continuous time."""
     if run.mdp.timing is None:
         return {}
@@ -69,7 +71,7 @@ def _time_data(run: Simulation) -> dict[str, Any]:
     }
 
 
-def _measure_data(run: Simulation) -> dict[str, Any]:
+def _measure_data(run: Returns) -> dict[str, Any]:
     """Return the tables of the measures and what follows from them, but for any that is empty."""
     misleading = run.misleading_measures
     tables = {
@@ -93,7 +95,7 @@ def _measure_data(run: Simulation) -> dict[str, Any]:
     return {key: table for key, table in tables.items() if table}
 
 
-def write_simulation(run: Simulation, out: TextIO) -> None:
+def write_simulation(run: Returns, out: TextIO) -> None:
     """Write a simulation's statistics as a table."""
     out.write(f"{title(run.mdp)}\n{counted(len(run.returns), 'episode')}, seed {run.seed}\n\n")
     quantiles = ", ".join(f"{share:.0%} {value:.6g}" for share, value in run.quantiles.items())
@@ -108,8 +110,7 @@ def write_simulation(run: Simulation, out: TextIO) -> None:
         ("steps", f"mean {lengths.mean():,.1f}, from {lengths.min():,} to {lengths.max():,}"),
         *_ending_rows(run),
     ]
-    has_own_start = run.mdp.timing is not None and np.array_equal(run.start, run.mdp.start)
-    if run.mdp.is_average and not has_own_start:
+    if run.starts_in_long_run:
         rows.append(("start", "drawn from the policy's long-run distribution"))
     if run.mdp.question.logit is not None:
         rows.append(("logit", "each step includes the mean shock of the action that was chosen"))
@@ -125,7 +126,7 @@ def write_simulation(run: Simulation, out: TextIO) -> None:
     write_grid(rows, out)
 
 
-def _ending_rows(run: Simulation) -> list[tuple[str, str]]:
+def _ending_rows(run: Returns) -> list[tuple[str, str]]:
     """Return the rows that say how many episodes were cut, and in continuous time, when."""
     n_at_max_steps = int((run.were_cut & (run.lengths == run.max_steps)).sum())
     cut = f"{counted(n_at_max_steps, 'episode')} at {counted(run.max_steps, 'step')}"
@@ -153,7 +154,7 @@ def _verdict(constraint: SampledConstraint) -> str:
     return text
 
 
-def _name_of_return(run: Simulation) -> str:
+def _name_of_return(run: Returns) -> str:
     name = "return" if run.mdp.objective == "reward" else "total cost"
     if run.mdp.is_average:
         name = f"{run.mdp.objective} {per_unit(run.mdp)}"
@@ -181,14 +182,21 @@ def step_rows(run: Simulation) -> Iterator[Batch]:
     has a column at the end. In continuous time, `time` is when the step began, and `duration` how
     long it lasted.
     """
+    timed = run.mdp.timing is not None
+    clock = {"time": run.step_times, "duration": run.step_durations} if timed else {}
+    further = {} if run.step_shocks is None else {"shock": run.step_shocks}
+    taken = {*STEP_HEADINGS, *further, *clock}
+    further |= {measure_column(name, taken): own for name, own in run.step_measures.items()}
+    yield from rows_of_steps(run, run.steps, clock, further)
+
+
+def rows_of_steps(
+    run: Returns, steps: Steps, clock: dict[str, Array], further: dict[str, Array]
+) -> Iterator[Batch]:
+    """Yield the rows of `step_rows`, with the columns of the `clock` and some `further` ones."""
     mdp = run.mdp
-    steps = run.steps
     has_horizon = mdp.horizon is not None or isinstance(mdp.criterion, TimeHorizon)
     has_horizon_values = has_horizon and bool(mdp.horizon_values[~mdp.terminal].any())
-    clock = {} if mdp.timing is None else {"time": run.step_times, "duration": run.step_durations}
-    further = {} if run.step_shocks is None else {"shock": run.step_shocks}
-    taken = {*_STEP_HEADINGS, *further, *clock}
-    further |= {measure_column(name, taken): own for name, own in run.step_measures.items()}
 
     first_steps = offsets_of(run.lengths)
     step_episodes = owners_of(first_steps)
@@ -214,7 +222,7 @@ def step_rows(run: Simulation) -> Iterator[Batch]:
         }
         if has_horizon_values:
             is_at_horizon = cut & ~run.were_cut[episodes]
-            discounts = mdp.discount ** run.step_durations[rows]
+            discounts = mdp.discount ** (clock["duration"][rows] if clock else 1)
             horizon_values = mdp.sign * discounts * mdp.horizon_values[next_states] + 0.0
             columns["horizon_value"] = Numbers(np.where(is_at_horizon, horizon_values, 0))
         columns |= {name: Numbers(amounts[rows]) for name, amounts in further.items()}

@@ -10,8 +10,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mdpkit.base.arrays import Array, lengths_of, offsets_of
+from mdpkit.base.columns import Coded
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
+from mdpkit.base.names import Name, Names
+from mdpkit.model.hidden.controller import Controller, controller_of
 from mdpkit.model.states import NamedStates, States, VariableStates, choices_of
 from mdpkit.readers.archives import (
     MODEL_HEADER,
@@ -21,6 +24,7 @@ from mdpkit.readers.archives import (
     unpacked_sizes,
 )
 from mdpkit.readers.npz_states import described, variable_states
+from mdpkit.saved.controllers import checked_observations
 from mdpkit.saved.decisions import Decisions, with_choices
 from mdpkit.saved.policy import SavedPolicy
 from mdpkit.saved.states import SavedNames
@@ -52,6 +56,27 @@ def write_compact(policy: SavedPolicy, out: BinaryIO) -> None:
         arrays["draw_sizes"] = _narrow(lengths_of(decisions.offsets))
         arrays["draw_actions"] = _narrow(decisions.drawn)
         arrays["draw_probabilities"] = decisions.probabilities
+    _write_archive(header, arrays, out)
+
+
+def write_compact_controller(controller: Controller, out: BinaryIO) -> None:
+    """Write the archive for the controller of a POMDP."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "actions": Names(controller.actions).names,
+        "choices": list(map(choices_of, controller.actions)),
+        "observations": list(controller.observations),
+    }
+    arrays = {
+        "node_actions": controller.node_actions,
+        "edge_counts": lengths_of(controller.offsets),
+        "edge_observations": controller.edge_observations,
+        "edge_targets": controller.edge_targets,
+    }
+    _write_archive(header, {name: _narrow(array) for name, array in arrays.items()}, out)
+
+
+def _write_archive(header: Mapping[str, Any], arrays: dict[str, Any], out: BinaryIO) -> None:
     arrays[POLICY_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez_compressed(out, **arrays)
 
@@ -61,7 +86,7 @@ def _narrow(counts: Array) -> Array:
     return np.ascontiguousarray(counts, np.min_scalar_type(int(counts.max(initial=0))))
 
 
-def read_compact(content: bytes, limits: Limits) -> SavedPolicy:
+def read_compact(content: bytes, limits: Limits) -> SavedPolicy | Controller:
     """Read the archive. Raises `SpecError` if it is anything else, damaged, or too large."""
     with refusing_damage("policy"):
         sizes = unpacked_sizes(content)
@@ -76,6 +101,8 @@ def read_compact(content: bytes, limits: Limits) -> SavedPolicy:
         if header["format_version"] != FORMAT_VERSION:
             message = "this file has a newer format than this mdpkit reads"
             raise input_error(message, remedy="Upgrade.")
+        if "node_actions" in arrays:
+            return _controller(header, arrays)
 
         codes, horizon = _counts(arrays["decisions"], n_axes=2), header["horizon"]
         limits.check_states(len(codes))
@@ -106,11 +133,33 @@ def _names(listed: Any) -> list[Any]:
     return listed
 
 
-def _decisions(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Decisions:
+def _actions(header: Mapping[str, Any]) -> tuple[Name, ...]:
     named = zip(_names(header["actions"]), header["choices"], strict=True)
+    return tuple(with_choices(name, dict(choices)) for name, choices in named)
+
+
+def _controller(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Controller:
+    actions = Coded(_actions(header), _counts(arrays["node_actions"]).astype(np.int64))
+    seen = Coded(
+        checked_observations(header["observations"]),
+        _counts(arrays["edge_observations"]).astype(np.int64),
+    )
+    counts, targets = _counts(arrays["edge_counts"]), _counts(arrays["edge_targets"])
+    if len(counts) != len(actions.codes) or not (
+        sum(counts.tolist()) == len(seen.codes) == len(targets)
+    ):
+        raise ValueError("its edges do not match its nodes")
+    for column in (actions, seen):
+        if ((column.codes < 0) | (column.codes >= len(column.items))).any():
+            raise ValueError("it uses an action or an observation that it does not name")
+    sources = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+    return controller_of(actions, sources, seen, targets.tolist())
+
+
+def _decisions(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Decisions:
     nothing = np.zeros(0, np.uint8)
     decisions = Decisions(
-        tuple(with_choices(name, dict(choices)) for name, choices in named),
+        _actions(header),
         offsets_of(_counts(arrays.get("draw_sizes", nothing))),
         _counts(arrays.get("draw_actions", nothing)),
         np.asarray(arrays.get("draw_probabilities", nothing), float),

@@ -17,12 +17,14 @@ from mdpkit.base.names import Names
 from mdpkit.base.text import listing
 from mdpkit.model.display import state_columns
 from mdpkit.model.domains import Domain, RangeDomain
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.matching import Values, plain
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_input import GivenStates, policy_from_choices
 from mdpkit.model.schedules import from_schedule
 from mdpkit.model.states import VariableStates
+from mdpkit.saved.controllers import needs_observations
 from mdpkit.saved.flat_rows import Expected
 from mdpkit.saved.policy import SavedPolicy
 from mdpkit.saved.reading import opened
@@ -34,6 +36,8 @@ def read_policy(path: Path, mdp: MDP, encoding: str | None = None) -> Policy:
     """Read the policy for `mdp` from a file, every state of which the model must have."""
     expected = Expected(state_columns(mdp.states), Names(mdp.actions).names)
     with opened(path, mdp.limits, encoding, expected) as content:
+        if isinstance(content, Controller):
+            raise needs_observations(f"the policy in {path}")
         if isinstance(content, Rows):
             written, decisions = content.states, content.decisions
         else:

@@ -17,12 +17,16 @@ from mdpkit.base.limits import Limits
 from mdpkit.base.names import Name
 from mdpkit.base.text import listing, quote
 from mdpkit.model.display import RESULT_COLUMNS
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.matching import Values
 from mdpkit.readers.parquet import read_parquet
-from mdpkit.readers.sheets import read_sheet
+from mdpkit.readers.sheets import Sheet, read_sheet
+from mdpkit.saved.controllers import EDGE_COLUMNS, table_controller
 from mdpkit.saved.flat_choices import ChoiceColumns, choices_in
 from mdpkit.saved.rows import REMEDY, Choices, Rows
 
+_MOST_BEFORE_HEADER = 10_000
+"""A controller's header is looked for among this many characters."""
 _SCHEDULE_COLUMN = re.compile(r"schedule\[\d+\]")
 _FURTHER_RESULT = re.compile(r"(schedule|q|value|action)\[.*\]|choices(_then)?\..*", re.DOTALL)
 _CHOICE_PREFIXES = {"action": "choices.", "action_then": "choices_then."}
@@ -54,18 +58,40 @@ class _Table:
         return name if name in self.header else next(alike, None)
 
 
-def sheet_rows(name: str, text: str, expected: Expected | None) -> Rows:
+def sheet_rows(name: str, text: str, expected: Expected | None) -> Rows | Controller:
     """Read the text of the sheet with this `name`."""
     naming = [] if expected is None else expected.state_columns
+    if "next_node" not in naming and (edges := _sheet_of_edges(name, text)):
+        columns = (edges.coded_cells([column]) for column in EDGE_COLUMNS)
+        return table_controller(*columns, error_in=edges.input_error, is_sheet=True)
     sheet = read_sheet(name, text, [*naming, "action"], REMEDY)
     table = _Table(sheet.header, sheet.cells, sheet.coded_cells, sheet.input_error, is_sheet=True)
     return _rows(table, expected)
 
 
-def parquet_rows(name: str, content: bytes, limits: Limits, expected: Expected | None) -> Rows:
+def _sheet_of_edges(name: str, text: str) -> Sheet | None:
+    """Return the sheet if it is that of a controller."""
+    if "next_node" not in text[:_MOST_BEFORE_HEADER].lower():
+        return None
+    sheet = read_sheet(name, text, ["action"], REMEDY)
+    return sheet if _has_edges(sheet.header) else None
+
+
+def _has_edges(header: list[str]) -> bool:
+    """Whether these are a controller's columns. A model's variables could have such names too."""
+    headings = {heading.lower() for heading in header}
+    return headings.issuperset(EDGE_COLUMNS) and "value" not in headings
+
+
+def parquet_rows(
+    name: str, content: bytes, limits: Limits, expected: Expected | None
+) -> Rows | Controller:
     """Read the content of the Parquet file with this `name`."""
     file = read_parquet(name, content, limits)
     naming = [] if expected is None else expected.state_columns
+    if "next_node" not in naming and _has_edges(file.names):
+        columns = (file.coded_values([column]) for column in EDGE_COLUMNS)
+        return table_controller(*columns, error_in=_error_in_row, is_sheet=False)
     needed = naming + (_schedule_columns(file.names, naming) or ["action"])
     if missing := [column for column in needed if column not in file.names]:
         noun = "columns" if len(missing) > 1 else "column"

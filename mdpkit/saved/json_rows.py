@@ -13,14 +13,19 @@ FORMAT_VERSION = 1
 """The version of the layout of JSON results. A file that states another one is not read."""
 
 
-def json_rows(data: dict[str, Any]) -> Rows:
-    """Read the records under `states`: of each its `schedule`, or else its `action`."""
+def check_version(data: dict[str, Any]) -> None:
+    """Refuse a result whose layout this release does not know."""
     if data.get("format_version", FORMAT_VERSION) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise input_error(
             "this result has a newer format than this mdpkit reads",
             ROOT / "format_version",
             "Upgrade.",
         )
+
+
+def json_rows(data: dict[str, Any]) -> Rows:
+    """Read the records under `states`: of each its `schedule`, or else its `action`."""
+    check_version(data)
     records = data.get("states")
     if not isinstance(records, list):
         raise input_error("this is not a result file: it has no list of states", remedy=REMEDY)
@@ -52,12 +57,12 @@ def json_rows(data: dict[str, Any]) -> Rows:
         states,
         coded,
         horizon=lengths.pop() if has_schedules else None,
-        choices_in=partial(_choices_in, data.get("action_choices", {})) if tells_choices else None,
+        choices_in=partial(choices_by_label, data.get("action_choices", {})) if tells_choices else None,
         typed_names=[name for name in names if isinstance(name, str | int)],
     )
 
 
-def _choices_in(by_label: Any, labels: Sequence[str]) -> Choices:
+def choices_by_label(by_label: Any, labels: Sequence[str]) -> Choices:
     """Look the labels up under `action_choices`. One that is not there is a plain action."""
     site = ROOT / "action_choices"
     if not isinstance(by_label, dict):

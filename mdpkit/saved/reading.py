@@ -9,6 +9,7 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.source import Source, locating
 from mdpkit.base.text import quote
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.readers.archives import is_archive_of_arrays
 from mdpkit.readers.files import (
     WORKBOOK_SUFFIXES,
@@ -20,6 +21,7 @@ from mdpkit.readers.files import (
 )
 from mdpkit.readers.parquet import PARQUET_START
 from mdpkit.saved.compact import read_compact
+from mdpkit.saved.controllers import json_controller, needs_the_state
 from mdpkit.saved.flat_rows import Expected, parquet_rows, sheet_rows
 from mdpkit.saved.json_rows import json_rows
 from mdpkit.saved.policy import SavedPolicy
@@ -31,8 +33,10 @@ _SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".parquet", ".npz", *WORKBOOK_SUFF
 
 def load_policy(
     path: str | os.PathLike[str], *, encoding: str | None = None, limits: Limits = DEFAULT_LIMITS
-) -> SavedPolicy:
+) -> SavedPolicy | Controller:
     """Read a policy from a file, to look actions up in. It needs neither the model nor a solver.
+
+    That of a partially observable model is a `Controller`.
 
     Args:
         path: A file from `Solution.save`, or the result of the command `solve`, `evaluate` or
@@ -50,6 +54,14 @@ def load_policy(
         return restored(content) if isinstance(content, Rows) else content
 
 
+def read_controller(path: Path, limits: Limits, encoding: str | None = None) -> Controller:
+    """Read the policy for a partially observable model."""
+    with opened(path, limits, encoding) as content:
+        if not isinstance(content, Controller):
+            raise needs_the_state(f"the policy in {path}")
+        return content
+
+
 def names_a_file(text: str) -> bool:
     """Whether the text, which is not the name of a model's policy, is meant as that of a file."""
     exists = os.path.exists(text)  # noqa: PTH110 (never raises, unlike pathlib)
@@ -59,7 +71,7 @@ def names_a_file(text: str) -> bool:
 @contextmanager
 def opened(
     path: Path, limits: Limits, encoding: str | None, expected: Expected | None = None
-) -> Iterator[Rows | SavedPolicy]:
+) -> Iterator[Rows | SavedPolicy | Controller]:
     """Yield what a file holds. A mistake that the block finds in that gets its place in the file.
 
     `encoding` applies unless the name ends in .json, since such a file is always UTF-8.
@@ -82,7 +94,8 @@ def opened(
         if is_parquet:
             rows = parquet_rows(name, content, limits, expected)
         elif text.lstrip().startswith(("{", "[")):
-            rows = json_rows(parse(source, limits))
+            data = parse(source, limits)
+            rows = json_controller(data) if "controller" in data else json_rows(data)
         else:
             rows = sheet_rows(name, text, expected)
         if not len(rows):

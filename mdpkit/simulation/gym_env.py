@@ -1,6 +1,6 @@
 """A model as a Gymnasium environment."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
@@ -14,13 +14,21 @@ from mdpkit.simulation.simulator import TERMINATED
 from mdpkit.simulation.timed_simulator import check_steps_are_finite, fresh, simulator_for
 
 
-class _LegalActions(gymnasium.spaces.Discrete[np.int64]):
+class _Masked(Protocol):
+    """An environment that can tell which actions are legal."""
+
+    def action_masks(self) -> Array: ...
+
+    def mask_at_start(self, seed: Any) -> Array: ...
+
+
+class LegalActions(gymnasium.spaces.Discrete[np.int64]):
     """An action space whose samples are legal in the environment's current state."""
 
-    def __init__(self, env: "ModelEnv") -> None:
+    def __init__(self, env: _Masked, n_actions: int) -> None:
         self._env = env
         self._fresh_seed: Any = None  # The seed, until the first sample after it.
-        super().__init__(max(1, len(env.mdp.actions)))
+        super().__init__(max(1, n_actions))
 
     def seed(self, seed: Any = None) -> int:
         """Seed the space's samples."""
@@ -40,8 +48,7 @@ class _LegalActions(gymnasium.spaces.Discrete[np.int64]):
         if self._fresh_seed is None:
             return legal_now
         # Gymnasium's checker seeds the space, samples, and only then resets with the same seed.
-        start = self._env.draw_start(np.random.default_rng(self._fresh_seed))
-        legal_at_start = self._env.mask_of(start, 0)
+        legal_at_start = self._env.mask_at_start(self._fresh_seed)
         legal_in_both: Array = legal_now & legal_at_start
         return legal_in_both if legal_in_both.any() else legal_at_start
 
@@ -67,7 +74,7 @@ class ModelEnv(gymnasium.Env[int, Any]):
         self._is_running = False
         n_states = mdp.n_states
         self.observation_space = gymnasium.spaces.Discrete(n_states)  # type: ignore[assignment]
-        self.action_space = _LegalActions(self)
+        self.action_space = LegalActions(self, len(mdp.actions))
 
     def draw_start(self, rng: np.random.Generator) -> int:
         """Draw a start state that is not terminal, as an episode must have at least one step."""
@@ -81,6 +88,10 @@ class ModelEnv(gymnasium.Env[int, Any]):
         mask = np.zeros(len(self.mdp.actions), np.int8)
         mask[self._legal_actions(state, self._time if time is None else time)] = 1
         return mask
+
+    def mask_at_start(self, seed: Any) -> Array:
+        """Return the `mask_of` the state that a reset with this seed gives."""
+        return self.mask_of(self.draw_start(np.random.default_rng(seed)), 0)
 
     def action_masks(self) -> Array:
         """Return whether each action is legal in the current state."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -9,34 +10,45 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.checks import checked_integer
 from mdpkit.model.criterion import TimeHorizon
 from mdpkit.model.mdp import MDP
+from mdpkit.model.hidden.pomdp import POMDP
+from mdpkit.simulation.lengths import checked_lengths
+from mdpkit.simulation.hidden.policies import POMDPPolicyLike
+from mdpkit.simulation.hidden.result import POMDPSimulation
+from mdpkit.simulation.hidden.simulate import simulate_pomdp
 from mdpkit.simulation.episodes import EpisodeLog, seed_of
 from mdpkit.simulation.idle_events import skipping_idle_events
 from mdpkit.simulation.long_run import FOR_EVER, long_run_of
-from mdpkit.simulation.result import NEGLIGIBLE_WEIGHT, Simulation, cut_time
+from mdpkit.simulation.result import Simulation, cut_time
 from mdpkit.simulation.rollouts import roll_out, shock_totals, too_many_steps
 from mdpkit.simulation.timed_simulator import AnySimulator, paying_measures, simulator_for
 from mdpkit.solvers.arguments import check_model
 from mdpkit.solvers.policy_forms import PolicyLike
 from mdpkit.solvers.solve import as_policy
 
-_EPISODES = 1000
-_EPISODES_FOR_AVERAGE = 200
-_MAX_STEPS_UNDISCOUNTED = 100_000
-_MAX_STEPS_FOR_AVERAGE = 20_000
-_STEPS_TO_TERMINATE = 1000
-"""However low the discount, an episode that may terminate is given this long to do so."""
-_MAX_STEPS_UNTIL_A_TIME = 10_000_000
 
 
+class _Settings(TypedDict, total=False):
+    episodes: int | None
+    max_steps: int | None
+    seed: int | None
+    progress: Callable[[float], object] | None
+
+
+@overload
+def simulate(mdp: MDP, policy: PolicyLike = None, **settings: Unpack[_Settings]) -> Simulation: ...
+@overload
 def simulate(
-    mdp: MDP,
-    policy: PolicyLike = None,
+    mdp: POMDP, policy: POMDPPolicyLike = None, **settings: Unpack[_Settings]
+) -> POMDPSimulation: ...
+def simulate(
+    mdp: MDP | POMDP,
+    policy: Any = None,
     *,
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
     progress: Callable[[float], object] | None = None,
-) -> Simulation:
+) -> Simulation | POMDPSimulation:
     """Run episodes of a policy, to estimate its value and see how its returns vary.
 
     Under the average criterion, each episode starts from the distribution that the policy settles
@@ -46,6 +58,9 @@ def simulate(
     In continuous time, each step lasts a time that is drawn, or its duration. An episode ends at
     the horizon, or by default when the discount has fallen to 1e-9. Where nearly every event
     changes nothing, a run of those events is one step.
+
+    For a POMDP, the result also has each step's observation and belief. Its episodes always start
+    from the prior, and without a discount or a horizon they are cut at 5,000 steps by default.
 
     Args:
         mdp: The model.
@@ -65,22 +80,21 @@ def simulate(
         SpecError: An argument is not valid, or the long-run distribution cannot be found.
         LimitError: The episodes, or without `max_steps` their steps, would be too many.
     """
-    check_model(mdp)
-    if episodes is None:
-        episodes = _EPISODES_FOR_AVERAGE if mdp.is_average else _EPISODES
-    episodes = checked_integer(episodes, "episodes")
-    if episodes > mdp.limits.max_transitions:
-        raise mdp.limits.exceeded("max_transitions", f"there are {episodes:,} episodes")
+    if isinstance(mdp, POMDP):
+        return simulate_pomdp(mdp, policy, episodes, max_steps, seed, progress)
+    return _simulate_mdp(mdp, policy, episodes, max_steps, seed, progress)
 
-    step_budget = math.inf
-    if max_steps is None:
-        max_steps = _default_max_steps(mdp)
-        # Only a huge horizon or a discount very near 1 makes the default longer than this.
-        step_budget = max(mdp.limits.max_transitions, episodes * _MAX_STEPS_UNDISCOUNTED)
-    max_steps = checked_integer(max_steps, "max_steps")
-    if episodes * max_steps > step_budget and not mdp.terminal.any() and mdp.timing is None:
-        raise too_many_steps(mdp, episodes * max_steps)
 
+def _simulate_mdp(
+    mdp: MDP,
+    policy: PolicyLike,
+    episodes: int | None,
+    max_steps: int | None,
+    seed: int | None,
+    progress: Callable[[float], object] | None,
+) -> Simulation:
+    check_model(mdp, "simulate")
+    episodes, max_steps, step_budget = checked_lengths(mdp, episodes, max_steps)
     followed = as_policy(mdp, policy)
     seed = seed_of(seed)
     sampled = skipping_idle_events(followed)
@@ -117,17 +131,3 @@ def simulate(
     return Simulation(
         followed, returns, log.lengths, were_cut, max_steps, seed, start, totals, times, n_unsettled
     )
-
-
-def _default_max_steps(mdp: MDP) -> int:
-    """Return a length of episode beyond which rewards should hardly matter."""
-    if mdp.horizon is not None:
-        return mdp.horizon
-    if mdp.timing is not None and (mdp.discount < 1 or isinstance(mdp.criterion, TimeHorizon)):
-        return _MAX_STEPS_UNTIL_A_TIME
-    if mdp.discount == 1:
-        return _MAX_STEPS_FOR_AVERAGE if mdp.is_average else _MAX_STEPS_UNDISCOUNTED
-    steps = 1
-    if mdp.discount > 0:
-        steps = math.ceil(math.log(NEGLIGIBLE_WEIGHT) / math.log(mdp.discount))
-    return max(steps, _STEPS_TO_TERMINATE) if mdp.terminal.any() else steps

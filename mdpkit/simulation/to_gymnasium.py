@@ -3,10 +3,11 @@
 from typing import Any
 
 from mdpkit.base.extras import import_optional
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 
 
-def to_gymnasium(mdp: MDP, *, max_steps: int | None = None) -> Any:
+def to_gymnasium(mdp: MDP | POMDP, *, max_steps: int | None = None) -> Any:
     """Return the model as a Gymnasium environment.
 
     Observations index `mdp.states`, and actions index `mdp.actions`. Costs come as negative
@@ -17,6 +18,9 @@ def to_gymnasium(mdp: MDP, *, max_steps: int | None = None) -> Any:
     In continuous time, `info["duration"]` is how long the step took, and `info["time"]` the time
     since the reset. The reward is discounted to the step's start, so the next observation's value
     counts `discount ** duration`.
+
+    The environment of a POMDP never shows the state. Its observations index `mdp.observations`,
+    and `reset` gives the number after the last of those, since nothing has been observed yet.
 
     Args:
         mdp: The model. A terminal state or its horizon terminates an episode.
@@ -30,6 +34,10 @@ def to_gymnasium(mdp: MDP, *, max_steps: int | None = None) -> Any:
             discount a step can last for ever.
     """
     import_optional("gymnasium", "to_gymnasium")
+    if isinstance(mdp, POMDP):
+        from mdpkit.simulation.hidden.gym_env import HiddenEnv
+
+        return HiddenEnv(mdp, max_steps)
     from mdpkit.simulation.gym_env import ModelEnv
 
     return ModelEnv(mdp, max_steps)

@@ -1,6 +1,7 @@
 """Checks of the arguments of `solve` and `evaluate`."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 
 import numpy as np
@@ -8,13 +9,34 @@ from numpy.typing import ArrayLike
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import Problems, input_error
-from mdpkit.base.text import quote
+from mdpkit.base.text import listing, quote
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.labels import in_order
 from mdpkit.model.mdp import MDP
 
 
-def check_model(mdp: object) -> None:
-    """Refuse anything but a model with a criterion."""
+def check_observed(given: object, job: str) -> None:
+    """Refuse a POMDP or a result for one, since the function called `job` needs the state."""
+    if isinstance(getattr(given, "pomdp", given), POMDP):
+        raise input_error(
+            f"{job} does not apply to a partially observable model",
+            remedy="`pomdp.mdp` is the same model with the state in sight, as is --observed.",
+        )
+
+
+def refuse_for_pomdp(given: Mapping[str, object]) -> None:
+    """Refuse each of these options, by its name, that was given for a POMDP."""
+    if names := [name for name, value in given.items() if value]:
+        verb = "does" if len(names) == 1 else "do"
+        raise input_error(
+            f"{listing(names)} {verb} not apply to a partially observable model",
+            remedy="With --observed, or `pomdp.mdp` in Python, the state is in sight.",
+        )
+
+
+def check_model(mdp: object, job: str) -> None:
+    """Refuse anything but an MDP with a criterion. `job` is the function that needs one."""
+    check_observed(mdp, job)
     if not isinstance(mdp, MDP):
         message = f"an MDP is needed, not {type(mdp).__name__}"
         raise input_error(message, remedy="Make one with load or from_spec.")
@@ -22,7 +44,7 @@ def check_model(mdp: object) -> None:
 
 
 def check_settings(
-    tolerance: float,
+    tolerance: float | None,
     max_iterations: int | None,
     time_limit: float | None,
     threads: int | None,
@@ -30,7 +52,7 @@ def check_settings(
 ) -> None:
     """Refuse all the numbers that are out of range, in one error."""
     problems = Problems()
-    if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
         problems.add(f"the tolerance must be a positive number, not {quote(tolerance)}")
     durations = {"the progress interval": progress_interval}
     if time_limit is not None:

@@ -128,7 +128,7 @@ def frontier(
     from mdpkit.solvers.constrained.corners import CornerSearch
     from mdpkit.solvers.constrained.weighted import WeightedSolver
 
-    check_model(mdp)
+    check_model(mdp, "frontier")
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     _check_question(mdp, against)
     monitor = Monitor(max_iterations, time_limit, progress, progress_interval)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import listing, quote, suggest
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.labels import in_order
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -40,6 +41,10 @@ PolicyLike = (
 
 def policy_of_form(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solution]) -> Policy:
     """The policy that any of `evaluate`'s forms stands for. `optimise` finds the optimal one."""
+    if isinstance(getattr(policy, "controller", policy), Controller):
+        from mdpkit.saved.controllers import needs_observations
+
+        raise needs_observations("this policy")
     if isinstance(policy, Solution):
         policy = policy.policy
     if isinstance(policy, Policy):

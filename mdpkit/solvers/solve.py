@@ -76,7 +76,7 @@ def solve(
     """
     has_properties = isinstance(mdp, MDP) and isinstance(mdp.criterion, Properties)
     if not has_properties:
-        check_model(mdp)
+        check_model(mdp, "solve")
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     name, chosen = named_method(method, METHODS)
     if has_properties:
@@ -143,7 +143,7 @@ def evaluate(
         ConvergenceError: If the tolerance is not reached. It has the best result so far.
         SpecError: If an argument is not valid, or if a total has no limit.
     """
-    check_model(mdp)
+    check_model(mdp, "evaluate")
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     name, chosen = named_method(method, EVALUATION_ALIASES | METHODS)
     if mdp.horizon is not None:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
+from mdpkit.base.arrays import Array, offsets_of, owners_of
+from mdpkit.base.columns import Coded
 from mdpkit.base.errors import input_error
+from mdpkit.base.names import Names
 from mdpkit.base.text import counted, quote, suggest
 from mdpkit.model.pairs import find_pairs
 from mdpkit.model.states import Name, state_label
@@ -19,6 +22,7 @@ Observation = Name | Mapping[str, Any] | None
 """A name; or in the rule form, each observed value by its name. Nothing is None, or is `{}`."""
 
 NOTHING = "nothing observed"
+_FORM_OF_A_NODE = 'A node is like {"action": "listen", "next": {"heard=0": 1, "heard=1": 2}}.'
 
 
 def observation_label(observation: Observation) -> str:
@@ -50,10 +54,15 @@ class Observations(Sequence[Observation]):
         by_label: dict[object, int] = {label: index for index, label in enumerate(self.labels)}
         return by_label | {_key(item): index for index, item in enumerate(self.items)}
 
+    def find(self, value: Any) -> int:
+        """The index of an observation or of its label, or -1 if there is none."""
+        index = self._indices.get(_key(value))
+        return self._indices.get(observation_label(value), -1) if index is None else index
+
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         """The index of an observation or of its label. Raises `SpecError` if there is none."""
-        index = self._indices.get(_key(value))
-        if index is None:
+        index = self.find(value)
+        if index < 0:
             shown = observation_label(value)
             remedy = suggest(shown, self.labels)
             raise input_error(f"there is no observation {quote(shown)}", remedy=remedy)
@@ -99,6 +108,29 @@ class Controller:
     start = 0
     """The node in which a run begins."""
 
+    @staticmethod
+    def from_nodes(nodes: Sequence[Mapping[str, Any]]) -> Controller:
+        """Make a controller of your own, to give to `evaluate` or `simulate`.
+
+        Args:
+            nodes: For each node from 0, a dict with its `action`. Under `next` it may have a dict
+                from the labels of observations to the nodes that follow them.
+
+        Raises:
+            SpecError: If a node is not of that form, or leads to one that is not there.
+        """
+        if not isinstance(nodes, list | tuple):
+            raise input_error("a controller must be a list of nodes", remedy=_FORM_OF_A_NODE)
+        edges = [_edges_of(node, number) for number, node in enumerate(nodes)]
+        written = Coded.of_values(chain.from_iterable(edges))
+        labels = Coded.of_values(map(observation_label, written.items))
+        return controller_of(
+            Coded.of_values(node["action"] for node in nodes),
+            np.repeat(np.arange(len(nodes)), np.array(list(map(len, edges)), np.int64)),
+            Coded(labels.items, labels.codes[written.codes]),
+            list(chain.from_iterable(own.values() for own in edges)),
+        )
+
     def __len__(self) -> int:
         return len(self.node_actions)
 
@@ -128,7 +160,41 @@ class Controller:
             observations: For each, the index of an observation.
         """
         edges = find_pairs(self.offsets, self.edge_observations, nodes, observations)
-        return np.where(edges < 0, nodes, np.append(self.edge_targets, 0)[edges])
+        if not len(self.edge_targets):
+            return nodes
+        return np.where(edges < 0, nodes, self.edge_targets[edges])
+
+    def over(self, actions: Sequence[Name], observations: Observations) -> Controller:
+        """Give the same controller in the terms of a model, which are matched by name.
+
+        Args:
+            actions: The model's actions. They must include all that the nodes take.
+            observations: The model's observations. It may lack some of the controller's, or have
+                others. Both at once is refused, as the sign of a misspelling or of another model.
+        """
+        if observations is self.observations and actions is self.actions:
+            return self
+        node_actions = np.array(Names(actions).indices_of(self.actions))[self.node_actions]
+        if (node_actions < 0).any():
+            node = int(node_actions.argmin())
+            raise input_error(
+                f"node {node} of the controller takes {quote(self.action(node))}, "
+                "but the model has no such action",
+                remedy=suggest(self.action(node), actions),
+            )
+        indices = np.array(list(map(observations.find, self.observations)), np.int64)
+        seen = indices[self.edge_observations]
+        unmatched = np.setdiff1d(np.arange(len(observations)), indices)
+        if (seen < 0).any() and len(unmatched):
+            label = self.observations.labels[self.edge_observations[seen.argmin()]]
+            raise input_error(
+                f"the controller has an edge for {quote(label)}, "
+                "but the model has no such observation",
+                remedy=suggest(label, [observations.labels[index] for index in unmatched]),
+            )
+        kept = seen >= 0
+        edges = owners_of(self.offsets)[kept], seen[kept], self.edge_targets[kept]
+        return _in_order(tuple(actions), observations, node_actions, *edges)
 
     def _checked(self, node: int) -> int:
         if not (isinstance(node, int | np.integer) and 0 <= node < len(self)):
@@ -138,3 +204,66 @@ class Controller:
 
     def __repr__(self) -> str:
         return f"<Controller: {counted(len(self), 'node')}, at first {self.action()!r}>"
+
+
+def controller_of(
+    actions: Coded, sources: Array, observations: Coded, targets: Sequence[Any]
+) -> Controller:
+    """Make a controller of what a user or a file gives, and check it.
+
+    Args:
+        actions: The action of each node.
+        sources: The node that each edge leaves. The edges may come in any order.
+        observations: The observation of each edge.
+        targets: The node to which each edge leads.
+    """
+    n_nodes = len(actions.codes)
+    if not n_nodes:
+        raise input_error("a controller needs at least one node", remedy=_FORM_OF_A_NODE)
+    are_plain = set(map(type, targets)) <= {int}
+    if not (are_plain and min(targets, default=0) >= 0 and max(targets, default=0) < n_nodes):
+        for source, target in zip(sources.tolist(), targets, strict=True):
+            is_integer = isinstance(target, int | np.integer) and not isinstance(target, bool)
+            if not (is_integer and 0 <= target < n_nodes):
+                raise input_error(
+                    f"node {source} leads to {quote(target)}, which is not a node",
+                    remedy=f"The nodes are numbered from 0 to {n_nodes - 1}.",
+                )
+    edges = sources, observations.codes, np.array(targets, np.int64)
+    known = Observations(tuple(observations.items))
+    return _in_order(tuple(actions.items), known, actions.codes, *edges)
+
+
+def _in_order(
+    actions: tuple[Name, ...],
+    observations: Observations,
+    node_actions: Array,
+    sources: Array,
+    seen: Array,
+    targets: Array,
+) -> Controller:
+    """The controller with these edges, sorted by node and then by observation."""
+    keys = sources.astype(np.int64) * len(observations) + seen
+    order = np.argsort(keys, kind="stable")
+    repeats = order[1:][np.diff(keys[order]) == 0]
+    if len(repeats):
+        label = observations.labels[seen[repeats[0]]]
+        raise input_error(f"node {sources[repeats[0]]} has two edges for {quote(label)}")
+    offsets = offsets_of(np.bincount(sources, minlength=len(node_actions)))
+    return Controller(actions, observations, node_actions, offsets, seen[order], targets[order])
+
+
+def _edges_of(node: Any, number: int) -> Mapping[Any, Any]:
+    """Check the form of a node that `from_nodes` was given, and return its `next`."""
+    if not (
+        isinstance(node, Mapping)
+        and node.keys() <= {"node", "action", "next"}
+        and isinstance(node.get("action"), str | int)
+        and isinstance(node.get("next", {}), Mapping)
+    ):
+        raise input_error(f"node {number} is not of the right form", remedy=_FORM_OF_A_NODE)
+    if node.get("node", number) != number:
+        message = f"node {quote(node['node'])} stands in the place of node {number}"
+        raise input_error(message, remedy="List the nodes in order from 0.")
+    edges: Mapping[Any, Any] = node.get("next", {})
+    return edges
