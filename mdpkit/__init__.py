@@ -10,6 +10,7 @@
 `MDP`. `solve` finds its best policy, and `evaluate` the values of a given one. `compare` sets
 several side by side. `simulate` and `learn` work from samples, `sweep` varies parameters, and
 `plot` draws results. `load_policy` opens what `solution.save` wrote, without the model.
+A model with observations is a `POMDP`, whose policy is a `Controller`.
 `mdpkit.api` lists every public name.
 """
 

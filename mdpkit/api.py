@@ -3,11 +3,13 @@
 from mdpkit.base.errors import DivergenceError, LimitError, SpecError
 from mdpkit.base.limits import Limits
 from mdpkit.base.tuning import Tuning
+from mdpkit.dispatch import compare, evaluate, solve
 from mdpkit.explanations.explain import explain
 from mdpkit.explanations.reasons import Reasons
 from mdpkit.explanations.result import Explanation
 from mdpkit.learners.learn import learn
 from mdpkit.learners.result import Learning
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -31,12 +33,16 @@ from mdpkit.readers.gymnasium.reader import from_gymnasium
 from mdpkit.readers.load import from_spec, load
 from mdpkit.readers.spec.schema import Spec
 from mdpkit.readers.transition_logs import Estimate, estimate
-from mdpkit.report.comparison import Comparison, compare
+from mdpkit.report.comparison import Comparison
+from mdpkit.report.hidden.comparison import POMDPComparison
 from mdpkit.saved.policy import SavedPolicy
 from mdpkit.saved.reading import load_policy
+from mdpkit.simulation.hidden.evaluation import POMDPEvaluation
+from mdpkit.simulation.hidden.result import POMDPSimulation
 from mdpkit.simulation.result import Simulation
 from mdpkit.simulation.simulate import simulate
 from mdpkit.simulation.to_gymnasium import to_gymnasium
+from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.frontier import Frontier, frontier
 from mdpkit.solvers.methods.base import Method, Proposal
 from mdpkit.solvers.methods.gauss_seidel import GaussSeidel
@@ -45,7 +51,6 @@ from mdpkit.solvers.methods.policy_iteration import PolicyIteration
 from mdpkit.solvers.monitor import Decision, Progress
 from mdpkit.solvers.properties.results import Answer, Answers
 from mdpkit.solvers.solution import ConvergenceError, Solution
-from mdpkit.solvers.solve import evaluate, solve
 from mdpkit.sweeps.result import Sweep
 from mdpkit.sweeps.sweep import sweep
 from mdpkit.writers.networkx import to_networkx
@@ -56,6 +61,7 @@ __all__ = [
     "Answer",
     "Answers",
     "Comparison",
+    "Controller",
     "ConvergenceError",
     "Decision",
     "DivergenceError",
@@ -68,6 +74,10 @@ __all__ = [
     "Limits",
     "Method",
     "ModifiedPolicyIteration",
+    "POMDPComparison",
+    "POMDPEvaluation",
+    "POMDPSimulation",
+    "POMDPSolution",
     "Page",
     "Policy",
     "PolicyIteration",

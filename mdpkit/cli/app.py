@@ -16,7 +16,7 @@ _MODULE_OF_COMMAND = {
     "frontier": "trade_offs",
     "explain": "explaining",
     "check": "files",
-    "simulate": "sampling",
+    "simulate": "simulating",
     "learn": "sampling",
     "graph": "drawing",
     "plot": "drawing",

@@ -1,6 +1,5 @@
 """The commands that solve a model and evaluate a policy."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, cast
@@ -9,7 +8,7 @@ import numpy as np
 
 from mdpkit.base.clock import seconds_left
 from mdpkit.base.errors import SpecError, input_error
-from mdpkit.cli.comparing import ComparisonOptions, compare_policies
+from mdpkit.cli.comparing import ComparisonOptions, EstimateOptions, compare_policies
 from mdpkit.cli.options import (
     ModelOptions,
     PlotPath,
@@ -21,13 +20,22 @@ from mdpkit.cli.options import (
 )
 from mdpkit.cli.output import Format, Output
 from mdpkit.cli.progress import Activity, run_with_progress
-from mdpkit.cli.solving import MeasureOptions, attempt, concluding, load_for, log_choices
+from mdpkit.cli.solving import (
+    Conclusion,
+    MeasureOptions,
+    attempt,
+    concluding,
+    load_for,
+    log_choices,
+)
 from mdpkit.cli.streams import say
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.properties import Properties
 from mdpkit.report.files import state_rows, write_json
 from mdpkit.report.records import Report
 from mdpkit.report.tables import write_table
 from mdpkit.solvers import solve as library
+from mdpkit.solvers.arguments import refuse_for_pomdp
 from mdpkit.solvers.methods.registry import EVALUATION_ALIASES, MethodName
 from mdpkit.solvers.monitor import Progress
 from mdpkit.solvers.solution import ConvergenceError, Solution
@@ -48,14 +56,21 @@ def solve(
 ) -> None:
     """Find the optimal values and policy."""
     output = output.checked(plot, has_policy=True)
+    _check_room(result, extra, solver, output)
+    log_choices(result)
 
-    def work(activity: Activity) -> tuple[Report, str | None]:
+    def work(activity: Activity) -> Conclusion:
         mdp = load_for(model, extra, solver.threads)
+        if isinstance(mdp, POMDP):
+            from mdpkit.cli.hidden import solving
+
+            flags = _flags_by_state(result, extra, solver)
+            refuse_for_pomdp(flags | {"--method": method != "auto", "--plot": plot})
+            return solving.solve(mdp, activity, solver, result, extra, output)
         if isinstance(mdp.criterion, Properties):
             from mdpkit.cli.answering import refuse_options
 
-            flags = {"--q": result.q, "--history": solver.history, "--plot": plot}
-            flags |= {"--distributions": extra.distributions}
+            flags = _flags_by_state(result, extra, solver) | {"--plot": plot}
             refuse_options(flags | {"an .npz file": output.format == Format.NPZ})
         watching = activity.watch("solving")
         show, bounds = watching.get("progress"), []
@@ -75,9 +90,10 @@ def solve(
             from mdpkit.plots import curves, style
 
             style.save(curves.plot_bounds(bounds, solution, style.panels(1, mdp.name)[0]), plot)
-        return Report(solution, result.q), failure
+        report = Report(solution, result.q)
+        return _measured(report, failure, activity, result, extra, solver, output)
 
-    _report(work, result, extra, solver, output)
+    run_with_progress(work, solver.time_limit)()
 
 
 @with_groups
@@ -87,26 +103,40 @@ def evaluate(
     chosen: ComparisonOptions,
     method: Annotated[str, option("Solver", _EVALUATE_HELP, metavar="NAME")] = "auto",
     solver: SolverOptions,
+    sampling: EstimateOptions,
     result: ResultOptions,
     extra: MeasureOptions,
     output: Output,
 ) -> None:
     """Find a policy's exact values, and how far each is from optimal. Or compare several."""
-    policy = chosen.policies[0] if chosen.policies else None
-    if len(chosen.policies or ()) > 1:
-        if result.q or solver.history or extra.distributions or result.rows is not None:
-            raise input_error("--q, --history, --rows and --distributions need a single --policy")
-        log_choices(result)
-        compare_policies(model, chosen, method, solver, extra, output.checked())
-        return
-    if chosen.per is not None or chosen.cost is not None:
+    is_comparison = len(chosen.policies or ()) > 1
+    flags = _flags_by_state(result, extra, solver) | {"--rows": result.rows is not None}
+    if is_comparison and any(flags.values()):
+        raise input_error("--q, --history, --rows and --distributions need a single --policy")
+    if not is_comparison and (chosen.per is not None or chosen.cost is not None):
         raise input_error(
             "--per and --cost compare policies", remedy="Give --policy at least twice."
         )
-    output = output.checked(has_policy=True)
+    output = output.checked(has_policy=not is_comparison)
+    if not is_comparison:
+        _check_room(result, extra, solver, output)
+    log_choices(result)
 
-    def work(activity: Activity) -> tuple[Report, str | None]:
+    def work(activity: Activity) -> Conclusion:
         mdp = load_for(model, extra, solver.threads)
+        if isinstance(mdp, POMDP):
+            from mdpkit.cli.hidden import evaluating
+
+            refuse_for_pomdp(flags | {"an .npz file from evaluate": output.format == Format.NPZ})
+            return evaluating.evaluate(
+                mdp, activity, model, chosen, method, solver, sampling, extra, output
+            )
+        if sampling != EstimateOptions():
+            message = "an MDP is evaluated exactly, with no --episodes, --max-steps or --seed"
+            raise input_error(message, remedy="The command simulate takes those.")
+        if is_comparison:
+            return compare_policies(mdp, activity, model, chosen, method, solver, extra, output)
+        policy = chosen.policies[0] if chosen.policies else None
 
         def optimise(start: Solution | None = None) -> Solution:
             settings = replace(solver, max_iterations=None, history=False).keywords()
@@ -128,65 +158,77 @@ def evaluate(
             except (ConvergenceError, SpecError) as error:
                 say(f"There is no comparison with the optimum: {str(error).splitlines()[0]}")
         report = Report(solution, result.q, None if optimum_failure else optimum)
-        return report, optimum_failure or failure
+        failure = optimum_failure or failure
+        return _measured(report, failure, activity, result, extra, solver, output)
 
-    _report(work, result, extra, solver, output)
+    run_with_progress(work, solver.time_limit)()
 
 
-def _report(
-    work: Callable[[Activity], tuple[Report, str | None]],
-    result: ResultOptions,
-    extra: MeasureOptions,
-    solver: SolverOptions,
-    output: Output,
+def _flags_by_state(
+    result: ResultOptions, extra: MeasureOptions, solver: SolverOptions
+) -> dict[str, object]:
+    """The options that need one policy with a value for each state, and whether each is given."""
+    return {"--q": result.q, "--history": solver.history, "--distributions": extra.distributions}
+
+
+def _check_room(
+    result: ResultOptions, extra: MeasureOptions, solver: SolverOptions, output: Output
 ) -> None:
-    """Do the work and write its report."""
+    """Refuse the options whose results the format cannot hold."""
     if output.has_rows and (extra.long_run or extra.distributions):
         name = "Parquet" if output.format == Format.PARQUET else str(output.format).upper()
         message = f"{name} has a row for each state, and no room for --long-run or --distributions"
         raise input_error(message, remedy="Use JSON or the table.")
-    is_compact = output.format == Format.NPZ
-    if is_compact and (extra.long_run or extra.distributions or result.q or solver.history):
+    asks_for_more = extra.long_run or any(_flags_by_state(result, extra, solver).values())
+    if output.format == Format.NPZ and asks_for_more:
         message = "an .npz file has only the policy"
         remedy = "Use JSON for --q, --history, --long-run and --distributions."
         raise input_error(message, remedy=remedy)
-    log_choices(result)
 
-    def work_and_measure(activity: Activity) -> tuple[Report, str | None]:
-        report, failure = work(activity)
-        if is_compact or isinstance(report.solution.mdp.criterion, Properties):
-            return report, failure
-        report = replace(
-            report,
-            long_run=extra.long_run,
-            with_distributions=extra.distributions,
-            with_measures=not (failure and solver.time_limit),
-        )
-        activity.text = "following the policy"
-        if not output.has_rows:
-            report.measured()  # What can be refused is refused before anything is written.
-            if seconds_left() == 0 and not failure and report.has_unproved_measures():
-                failure = "the time limit was reached before the measures were proved"
-        if extra.distributions:
-            report.distributions()
-        if output.format != Format.TABLE or result.rows != 0:
-            report.states(1)  # This finds the visits, which may take long, while progress shows.
-        return report, failure
 
-    report, failure = run_with_progress(work_and_measure, solver.time_limit)
+def _measured(
+    report: Report,
+    failure: str | None,
+    activity: Activity,
+    result: ResultOptions,
+    extra: MeasureOptions,
+    solver: SolverOptions,
+    output: Output,
+) -> Conclusion:
+    """Work out all else that the report of an MDP will show."""
     if isinstance(report.solution.mdp.criterion, Properties):
         from mdpkit.cli.answering import report_answers
 
-        report_answers(report.solution, failure, output, result.rows)
-        return
+        return partial(report_answers, report.solution, failure, output, result.rows)
+    if output.format == Format.NPZ:
+        return partial(_write, report, failure, output, result.rows)
+    report = replace(
+        report,
+        long_run=extra.long_run,
+        with_distributions=extra.distributions,
+        with_measures=not (failure and solver.time_limit),
+    )
+    activity.text = "following the policy"
+    if not output.has_rows:
+        report.measured()  # What can be refused is refused before anything is written.
+        if seconds_left() == 0 and not failure and report.has_unproved_measures():
+            failure = "the time limit was reached before the measures were proved"
+    if extra.distributions:
+        report.distributions()
+    if output.format != Format.TABLE or result.rows != 0:
+        report.states(1)  # This finds the visits, which may take long, while progress shows.
+    return partial(_write, report, failure, output, result.rows)
+
+
+def _write(report: Report, failure: str | None, output: Output, rows: int | None) -> None:
     with concluding(output, failure) as target:
-        if is_compact:
+        if output.format == Format.NPZ:
             target.write_policy(report.solution.policy)
         elif output.has_rows:
             target.write_rows(state_rows(report))
         elif output.format == Format.JSON:
             target.write(partial(write_json, report))
         else:
-            is_whole = output.path is not None and result.rows is None
-            most = report.solution.mdp.n_states if is_whole else result.rows
+            is_whole = output.path is not None and rows is None
+            most = report.solution.mdp.n_states if is_whole else rows
             target.write(partial(write_table, report, most=most))

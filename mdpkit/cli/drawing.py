@@ -15,15 +15,16 @@ from mdpkit.base.text import listing
 from mdpkit.cli.options import ModelOptions, PolicyName, with_groups
 from mdpkit.cli.output import check_target
 from mdpkit.cli.progress import Activity, run_with_progress
+from mdpkit.cli.solving import exit_if_missed
 from mdpkit.cli.states import variable_values
 from mdpkit.cli.streams import say
 from mdpkit.model.domains import spread
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.states import VariableStates
 from mdpkit.report.held import held_values
+from mdpkit.solvers.arguments import refuse_for_pomdp
 from mdpkit.solvers.methods.registry import MethodName
 from mdpkit.solvers.solve import evaluate, solve
-
-"""A comma that is not within an array's brackets."""
 
 
 @with_groups
@@ -56,13 +57,16 @@ def graph(
         typer.Option("--only-chosen", help="Leave out the actions that --policy does not take."),
     ] = False,
     max_edges: Annotated[
-        int | None, typer.Option(help="Refuse a graph with more.", min=1, metavar="N")
+        int | None,
+        typer.Option(
+            help="Refuse a graph with more, or cut a controller to so many.", min=1, metavar="N"
+        ),
     ] = None,
     time: Annotated[
         int | None, typer.Option(help="Under a horizon, draw this time.", metavar="T")
     ] = None,
 ) -> None:
-    """Draw the state graph. A policy adds its actions and its values."""
+    """Draw the state graph, or a POMDP's controller. A policy adds its actions and its values."""
     from mdpkit.plots.graph_formats import MOST_DRAWN_EDGES, PICTURE_FORMATS, rendered
     from mdpkit.plots.graph_view import natural_rows
     from mdpkit.writers.networkx import MOST_EDGES, to_networkx
@@ -70,12 +74,17 @@ def graph(
     graph_format = _checked_graph_format(kind, path)
     if depth is not None and around is None:
         raise input_error("--depth needs --around")
-    if max_edges is None:
-        is_for_programs = graph_format in ("dot", "graphml")
-        max_edges = MOST_EDGES // 5 if is_for_programs else MOST_DRAWN_EDGES
+    if max_edges is None and graph_format in ("dot", "graphml"):
+        max_edges = MOST_EDGES // 5
 
-    def work(activity: Activity) -> bytes:
-        mdp = model.load()
+    def work(activity: Activity) -> tuple[bytes, str | None]:
+        mdp = model.load_any()
+        if isinstance(mdp, POMDP):
+            from mdpkit.cli.hidden import drawing
+
+            flags = {"--around": around, "--only-chosen": only_chosen, "--time": time is not None}
+            refuse_for_pomdp(flags)
+            return drawing.graph(mdp, activity, model, policy, graph_format, max_edges)
         activity.text = "drawing"
         centre: Any = around
         if around is not None and isinstance(mdp.states, VariableStates):
@@ -93,18 +102,19 @@ def graph(
             around=centre,
             depth=1 if depth is None else depth,
             only_chosen=only_chosen,
-            max_edges=max_edges,
+            max_edges=max_edges or MOST_DRAWN_EDGES,
             time=shown,
         )
         rows = natural_rows(mdp, state_graph) if graph_format in PICTURE_FORMATS else None
-        return rendered(state_graph, graph_format, rows)
+        return rendered(state_graph, graph_format, rows), None
 
-    content = run_with_progress(work)
+    content, failure = run_with_progress(work)
     if path is None:
         sys.stdout.buffer.write(content)
-        return
-    with replacing(path) as out:
-        out.buffer.write(content)
+    else:
+        with replacing(path) as out:
+            out.buffer.write(content)
+    exit_if_missed(failure)
 
 
 @with_groups
@@ -171,8 +181,15 @@ def plot(
     if distributions and (y or fix or choice or time is not None):
         raise input_error("--distributions does not go with --y, --fix, --time or --choice")
 
-    def work(activity: Activity) -> None:
-        mdp = model.load()
+    def work(activity: Activity) -> str | None:
+        mdp = model.load_any()
+        if isinstance(mdp, POMDP):
+            from mdpkit.cli.hidden import drawing
+
+            flags = {"--policy": policy not in (None, "optimal"), "--x": x, "--y": y}
+            flags |= {"--choice": choice, "--distributions": distributions}
+            refuse_for_pomdp(flags | {"--iterations": iterations})
+            return drawing.plot(mdp, activity, path, fix or [], time)
         mdp.check_criterion()
         fixed = variable_values(mdp, fix or [], "--fix")
         if iterations:
@@ -188,7 +205,7 @@ def plot(
                 fix=fixed,
                 choice=choice,
             )
-            return
+            return None
         if policy is None:
             solution = solve(mdp, **activity.watch("solving"))
         else:
@@ -199,8 +216,9 @@ def plot(
         else:
             axes = solutions.plot(solution, x=x, y=y, fix=fixed, time=time, choice=choice)
         style.save(axes[0], path)
+        return None
 
-    run_with_progress(work)
+    exit_if_missed(run_with_progress(work))
 
 
 def _checked_graph_format(kind: str | None, path: Path | None) -> str:

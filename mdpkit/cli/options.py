@@ -227,6 +227,14 @@ def assignments(texts: list[str], flag: str) -> dict[str, str]:
 
 SolveMethod = Annotated[str, option("Solver", ", ".join(METHODS) + ".", metavar="NAME")]
 Tolerance = Annotated[float, option("Solver", "The error allowed, relative to each value above 1.")]
+ToleranceByModel = Annotated[
+    float | None,
+    option(
+        "Solver",
+        "The error allowed, relative to each value above 1. By default 1e-8, or for the solution "
+        "of a POMDP 1e-3.",
+    ),
+]
 MaxIterations = Annotated[
     int | None, option("Solver", "Stop with exit status 3 after this many.", metavar="N")
 ]
@@ -242,7 +250,8 @@ PlotPath = Annotated[
 PolicyName = Annotated[
     str | None,
     typer.Option(
-        help="optimal, uniform, one of the spec's policies, or a file from solve or learn.",
+        help="optimal, uniform, one of the spec's policies, or a file from solve or learn. "
+        "For a POMDP also qmdp or likeliest-state.",
         metavar="NAME",
     ),
 ]
@@ -252,7 +261,7 @@ PolicyName = Annotated[
 class SolverOptions:
     """The options that are passed on to `solve` or `evaluate`, as keywords of the same names."""
 
-    tolerance: Tolerance = DEFAULT_TOLERANCE
+    tolerance: ToleranceByModel = None
     max_iterations: MaxIterations = None
     time_limit: TimeLimit = None
     threads: Annotated[
@@ -267,8 +276,9 @@ class SolverOptions:
         check_settings(self.tolerance, self.max_iterations, self.time_limit, self.threads)
 
     def keywords(self) -> dict[str, Any]:
-        """Return the keywords for a solve that starts now, and has only the time that is left."""
-        return asdict(self) | {"time_limit": seconds_left()}
+        """Return the keywords for a solve of an MDP that starts now, with the time that is left."""
+        tolerance = self.tolerance or DEFAULT_TOLERANCE
+        return asdict(self) | {"tolerance": tolerance, "time_limit": seconds_left()}
 
 
 @dataclass(frozen=True)

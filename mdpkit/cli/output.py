@@ -19,6 +19,7 @@ from mdpkit.base.text import printable
 from mdpkit.cli.options import option
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.policy import Policy
 
 
@@ -172,7 +173,7 @@ class Output:
         writer = _write_escaped if is_on_terminal else write_batches
         self.write(lambda out: writer(batches, out, delimiter))
 
-    def write_policy(self, policy: Policy) -> None:
+    def write_policy(self, policy: Policy | Controller) -> None:
         """Write the compact file of a policy, for the format `NPZ`."""
         from mdpkit.report.saving import write_policy
 

@@ -1,4 +1,4 @@
-"""The commands that work with samples: simulate, learn and estimate.
+"""The commands that work with samples: learn and estimate.
 
 Each command's docstring is its help. What only one command needs is imported inside it, so that
 the others start sooner.
@@ -27,6 +27,7 @@ from mdpkit.cli.options import (
 )
 from mdpkit.cli.output import Format, Output, check_target
 from mdpkit.cli.progress import Activity, run_with_progress
+from mdpkit.cli.simulating import Episodes, MaxSteps, Seed
 from mdpkit.cli.streams import say
 from mdpkit.learners.learner import Learner
 from mdpkit.learners.registry import LEARNER_NAMES, LearnerName, learner_named
@@ -37,55 +38,6 @@ if TYPE_CHECKING:
     from mdpkit.learners.result import Learning
 
 _MAX_EPISODES_RECORDED_FOR_PLOT = 1000
-_ROW_FILES = (".csv", ".tsv", ".parquet")
-
-Episodes = Annotated[int | None, option("Sampling", "How many episodes.", metavar="N")]
-MaxSteps = Annotated[
-    int | None, option("Sampling", "Cut an episode after this many steps.", metavar="N")
-]
-Seed = Annotated[
-    int | None, option("Sampling", "By default a fresh one, which is reported.", metavar="N")
-]
-
-
-@with_groups
-def simulate(
-    *,
-    model: ModelOptions,
-    policy: PolicyName = None,
-    episodes: Episodes = None,
-    max_steps: MaxSteps = None,
-    seed: Seed = None,
-    output: Output,
-) -> None:
-    """Run episodes of a policy. The CSV output has a row for each step."""
-    from mdpkit.report.sampling import simulation_summary, step_rows, write_simulation
-    from mdpkit.simulation.result import Simulation
-    from mdpkit.simulation.simulate import simulate
-
-    output = output.checked()
-
-    def work(activity: Activity) -> tuple[Simulation, dict[str, Any]]:
-        mdp = model.load()
-        activity.text = "reading the policy"
-        followed = model.policy(mdp, policy)
-        progress = activity.share("simulating")
-        run = simulate(
-            mdp, followed, episodes=episodes, max_steps=max_steps, seed=seed, progress=progress
-        )
-        activity.text = "evaluating"  # The summary has the policy's exact value.
-        return run, simulation_summary(run)
-
-    run, summary = run_with_progress(work)
-    if output.has_rows:
-        output.write_rows(step_rows(run))
-    elif output.format == Format.JSON:
-        output.write(partial(write_data, summary))
-    else:
-        output.write(partial(write_simulation, run))
-    if output.path is not None and output.path.suffix.lower() in _ROW_FILES:
-        # The file has only the steps, so the statistics go to the screen.
-        Output(Format.TABLE).write(partial(write_simulation, run))
 
 
 def _schedule(text: str) -> Any:

@@ -17,11 +17,14 @@ from mdpkit.cli.options import (
 )
 from mdpkit.cli.output import Output
 from mdpkit.cli.streams import say
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.solvers.solution import ConvergenceError, Solution
 
 Attempt = tuple[Solution, str | None]
 """The best solution that was found, and why it missed the tolerance if it did."""
+Conclusion = Callable[[], None]
+"""What is left for the main thread once the work is done: to write the result, and to exit."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,16 @@ class MeasureOptions:
     ] = False
 
 
-def load_for(model: ModelOptions, extra: MeasureOptions, threads: int | None) -> MDP:
+def load_for(model: ModelOptions, extra: MeasureOptions, threads: int | None) -> MDP | POMDP:
     """Compile the model, and refuse before any solve what the options cannot give for it."""
-    mdp = model.load(threads=threads)
+    loaded = model.load_any(threads=threads)
     if extra.long_run:
         from mdpkit.solvers.criteria.measures.expectations import check_has_long_run
 
+        mdp = loaded.mdp if isinstance(loaded, POMDP) else loaded
         mdp.check_criterion()
         check_has_long_run(mdp)
-    return mdp
+    return loaded
 
 
 def attempt(work: Callable[[], Solution]) -> Attempt:
@@ -72,6 +76,11 @@ def log_choices(result: ResultOptions) -> None:
 def concluding(output: Output, failure: str | None) -> Iterator[Output]:
     """Yield where to write a result. If it has a failure, say so after that, and exit."""
     yield output.sparing_old_result() if failure else output
+    exit_if_missed(failure)
+
+
+def exit_if_missed(failure: str | None) -> None:
+    """If a result missed its tolerance, say why, and exit."""
     if failure:
         say(failure[0].upper() + failure[1:] + ".")
         raise typer.Exit(NOT_CONVERGED)

@@ -20,7 +20,7 @@ from mdpkit.cli.options import (
     ModelOptions,
     PlotPath,
     SolveMethod,
-    Tolerance,
+    ToleranceByModel,
     assignments,
     option,
     with_groups,
@@ -29,10 +29,9 @@ from mdpkit.cli.output import Format, Output
 from mdpkit.cli.progress import Activity, run_with_progress
 from mdpkit.cli.streams import say
 from mdpkit.readers.settings import CommandLineText, literal
-from mdpkit.report.grid import Cell, RightAligned, bound, figure, write_cells
+from mdpkit.report.grid import Cell, RightAligned, bound, figure, rounded_outwards, write_cells
 from mdpkit.report.records import FORMAT_VERSION, for_json
 from mdpkit.solvers.arguments import check_settings
-from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.sweeps.design import MOST_POINTS, Design
 from mdpkit.sweeps.executors import WORKER_WAIT, dask_executor
 from mdpkit.sweeps.followed import followed_policies
@@ -42,6 +41,7 @@ from mdpkit.sweeps.result import MEASURE_BOUND, Sweep
 from mdpkit.sweeps.sweep import run_sweep
 
 _SUMMARY_DIGITS = {"mean": 6, "standard_error": 2, "low": 6, "high": 6, "share": 4}
+_ENDS = ("lower", "upper")
 _HEADINGS = {"low": "2.5%", "high": "97.5%", "share": "share_best"}
 
 
@@ -79,7 +79,7 @@ def sweep(
         option("Sampling", "Rank the policies by this figure of the summary.", metavar="FIGURE"),
     ] = None,
     method: SolveMethod = "auto",
-    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    tolerance: ToleranceByModel = None,
     max_iterations: MaxIterations = None,
     time_limit: Annotated[
         float | None,
@@ -242,10 +242,14 @@ def _write_summary(table: Sweep, out: TextIO) -> None:
 
 def _table_cells(row: dict[str, Any], figures: tuple[str, ...] = ()) -> list[Cell]:
     """Return a row's cells, with its values rounded to what its error bound supports."""
+    has_both_ends = "observed_value" in figures and all(end in figures for end in _ENDS)
 
     def text_of(column: str, value: Any) -> str:
         if column in ("initial_value", "mean_value"):
             return figure(value, row["error_bound"] or 0.0)
+        if column in _ENDS and column in figures and value is not None and has_both_ends:
+            ends = rounded_outwards(*(row[end] for end in _ENDS))
+            return RightAligned(ends[_ENDS.index(column)])
         if column in figures and not isinstance(value, bool):
             return figure(
                 value, row.get("error_bound" if column == "answer" else MEASURE_BOUND) or 0.0

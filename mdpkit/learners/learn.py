@@ -27,6 +27,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.simulation.behaviour import uniform_policy
 from mdpkit.simulation.episodes import seed_of
 from mdpkit.simulation.schedules import ScheduleLike
+from mdpkit.solvers.arguments import check_observed
 
 _EPISODES_IN_A_MODEL = 30_000
 _EPISODES_IN_AN_ENVIRONMENT = 3_000
@@ -125,6 +126,7 @@ def learn(
         LimitError: The tables or the history would be too large.
         DivergenceError: The values grew far beyond any possible return.
     """
+    check_observed(model, "learn")
     learner = learner_named(method)
     learner_options = {
         "step_size": step_size,

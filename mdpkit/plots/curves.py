@@ -27,6 +27,7 @@ from mdpkit.plots.style import (
 )
 from mdpkit.report.measures import per_unit
 from mdpkit.simulation import statistics
+from mdpkit.solvers.arguments import check_observed
 from mdpkit.solvers.solution import Solution
 from mdpkit.sweeps.result import POLICY_NAME, Sweep
 
@@ -55,6 +56,7 @@ def plot_convergence(solution: Solution, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If matplotlib is not installed.
     """
+    check_observed(solution, "plot_convergence")
     return plot_bounds([iteration.error_bound for iteration in solution.history], solution, ax)
 
 
@@ -95,6 +97,7 @@ def plot_learning(
     Raises:
         SpecError: If matplotlib is not installed.
     """
+    check_observed(runs, "plot_learning")
     runs = _as_sequence(runs)
     first = runs[0]
     if axes is None:
@@ -124,6 +127,7 @@ def plot_errors(runs: Learning | Sequence[Learning], ax: Axes | None = None) -> 
     Raises:
         SpecError: If matplotlib is not installed.
     """
+    check_observed(runs, "plot_errors")
     runs = _as_sequence(runs)
     curves = [(run.history.checkpoints, run.history.errors) for run in runs]
     ax = _plot_curves(axes_for(ax), runs, curves, "rms error of the values")
@@ -145,6 +149,7 @@ def plot_returns(runs: Learning | Sequence[Learning], ax: Axes | None = None) ->
     Raises:
         SpecError: If matplotlib is not installed.
     """
+    check_observed(runs, "plot_returns")
     runs = _as_sequence(runs)
     curves = [_returns_by_block(run) for run in runs]
     ax = _plot_curves(axes_for(ax), runs, curves, f"{_return_name(runs[0].mdp)} while learning")
@@ -214,6 +219,7 @@ def plot_td_errors(run: Learning, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If the run did not record its steps, or matplotlib is not installed.
     """
+    check_observed(run, "plot_td_errors")
     if not run.records:
         raise input_error("this run has no record of its steps", remedy="Learn with record=True.")
     ax = axes_for(ax)

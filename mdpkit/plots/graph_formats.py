@@ -7,6 +7,7 @@ from typing import Any
 import networkx as nx
 
 from mdpkit.base.text import printable
+from mdpkit.plots.controller_view import controller_drawing
 from mdpkit.plots.graph_view import CHOSEN, NOT_CHOSEN, Drawing, drawing_of
 from mdpkit.plots.graphviz import to_dot, to_picture
 
@@ -34,7 +35,8 @@ def rendered(graph: Any, kind: str, rows: list[list[Any]] | None = None) -> byte
     """
     if kind == "graphml":
         return _to_graphml(graph)
-    drawing = drawing_of(graph, rows or [])
+    is_controller = "controller_nodes" in graph.graph
+    drawing = controller_drawing(graph) if is_controller else drawing_of(graph, rows or [])
     if kind in PICTURE_FORMATS:
         return to_picture(drawing, kind)
     text = _to_mermaid(drawing) if kind == "mermaid" else to_dot(drawing)
@@ -74,11 +76,14 @@ def _to_graphml(graph: Any) -> bytes:
     escaped = nx.MultiDiGraph(name=printable(graph.graph["name"]))
     ids = {name: printable(str(name)) for name in graph}
     for name, attributes in graph.nodes(data=True):
-        escaped.add_node(ids[name], label=ids[name], **attributes)
+        escaped.add_node(ids[name], label=ids[name], **_printable_names(attributes))
     for number, (source, target, attributes) in enumerate(graph.edges(data=True)):
-        if "action" in attributes:
-            attributes = attributes | {"action": printable(str(attributes["action"]))}
-        escaped.add_edge(ids[source], ids[target], number, **attributes)
+        escaped.add_edge(ids[source], ids[target], number, **_printable_names(attributes))
     out = io.BytesIO()
     nx.write_graphml_xml(escaped, out)
     return out.getvalue()
+
+
+def _printable_names(attributes: dict[str, Any]) -> dict[str, Any]:
+    names = attributes.keys() & {"action", "observation"}
+    return attributes | {key: printable(str(attributes[key])) for key in names}

@@ -8,7 +8,9 @@ import numpy as np
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import input_error
 from mdpkit.base.names import name_of
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
+from mdpkit.plots.belief_space import plot_beliefs
 from mdpkit.plots.heat_maps import draw_value_map
 from mdpkit.plots.layout import Fix, panels_for, slice_to_draw, state_names, value_name
 from mdpkit.plots.lines import draw_value_lines, suits_lines
@@ -26,6 +28,8 @@ from mdpkit.plots.style import (
 from mdpkit.report.choices import aspects_of
 from mdpkit.report.digits import with_short_numbers
 from mdpkit.report.slices import Slice, time_shown
+from mdpkit.solvers.arguments import check_observed, refuse_for_pomdp
+from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.solution import Solution
 
 _MOST_POLICY_PANELS = 3
@@ -34,7 +38,7 @@ _BAR_GROUP_WIDTH = 0.8
 
 
 def plot(
-    solution: Solution,
+    solution: Solution | POMDPSolution,
     axes: Sequence[Axes] | None = None,
     *,
     x: str | None = None,
@@ -47,6 +51,9 @@ def plot(
 
     A model with listed states shows its Q values instead. Under a horizon, the policy over one
     variable is shown at all times. A model without choices has only its values.
+
+    The solution of a POMDP is plotted over the belief, as a line for two hidden states and as a
+    triangle for three. It takes only `fix`, to pick that many out of more, and `time`.
 
     Args:
         solution: A result of `solve` or `evaluate`.
@@ -67,6 +74,11 @@ def plot(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
+    if isinstance(solution, POMDPSolution):
+        refuse_for_pomdp({"x": x, "y": y, "choice": choice})
+        return plot_beliefs(solution, axes, fix, time)
+    if isinstance(getattr(solution, "pomdp", solution), POMDP):
+        raise input_error("for a partially observable model, plot needs the result of solve")
     mdp = solution.mdp
     is_over_time = "time" in (x, y) and "time" not in mdp.states.variables
     if is_over_time:
@@ -127,6 +139,7 @@ def plot_values(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
+    check_observed(solution, "plot_values")
     grid = slice_to_draw(solution.mdp, x, y, fix)
     _check_time(solution.mdp, time)
     return _draw_values(solution, grid, time, axes_for(ax))
@@ -164,6 +177,7 @@ def plot_policy(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
+    check_observed(solution, "plot_policy")
     view = policy_view(solution, slice_to_draw(solution.mdp, x, y, fix), time)
     return view.draw(aspects_of(solution.mdp, view.actions, choice)[0], axes_for(ax))
 
@@ -192,6 +206,7 @@ def plot_schedule(
         SpecError: If there is no horizon, `x` or `fix` does not fit the model, or matplotlib is
             missing.
     """
+    check_observed(solution, "plot_schedule")
     view = schedule_view(solution, slice_to_draw(solution.mdp, x, None, fix, one_row=True))
     return view.draw(aspects_of(solution.mdp, view.actions, choice)[0], axes_for(ax))
 
@@ -209,6 +224,7 @@ def plot_q(solution: Solution, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If matplotlib is not installed.
     """
+    check_observed(solution, "plot_q")
     mdp = solution.mdp
     ax = axes_for(ax)
     solution = solution.at_own_times()

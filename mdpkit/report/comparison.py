@@ -1,4 +1,4 @@
-"""`compare`: several policies of one model side by side, and what more of a measure costs."""
+"""The result of `compare`: several policies side by side, and what more of a measure costs."""
 
 import math
 import os
@@ -12,37 +12,13 @@ from mdpkit.base.text import listing, quote, suggest
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.report.dominance import Increment, Outcome, incremental_analysis
-from mdpkit.solvers.policy_forms import PolicyLike
 from mdpkit.solvers.solution import Solution
-from mdpkit.solvers.solve import evaluate
 
 _VALUE = "value"
 
 
-def compare(
-    mdp: MDP,
-    policies: Mapping[str, PolicyLike] | Sequence[str | os.PathLike[str]],
-    per: str | None = None,
-    *,
-    cost: str | None = None,
-    **settings: Any,
-) -> "Comparison":
-    """Evaluate several policies from the start, and with `per`, rank them by cost-effectiveness.
-
-    Args:
-        mdp: The model.
-        policies: Their names or files, or a dict from labels to anything that `evaluate` takes.
-        per: The measure that is the effect. Write "-deaths" if less of it is better. "value" is
-            the objective.
-        cost: The measure that is the cost. By default it is the objective: the model's cost, or
-            the reward that is given up.
-        settings: Keywords of `evaluate`, such as `tolerance`.
-
-    Raises:
-        ConvergenceError: If an evaluation does not reach the tolerance.
-        SpecError: If a policy or a measure is not known.
-    """
-    check_terms(mdp, per, cost)
+def named_policies(policies: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
+    """Return the policies that `compare` was given, by their labels."""
     if not isinstance(policies, Mapping):
         listed: Any = policies
         if not isinstance(listed, str):
@@ -50,8 +26,7 @@ def compare(
         policies = dict(zip(checked_names(listed), policies, strict=True))
     if not policies:
         raise input_error("there are no policies to compare")
-    solutions = {str(name): evaluate(mdp, each, **settings) for name, each in policies.items()}
-    return Comparison(solutions, per, cost)
+    return {str(name): each for name, each in policies.items()}
 
 
 def checked_names(names: Sequence[str]) -> Sequence[str]:

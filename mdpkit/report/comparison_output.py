@@ -56,13 +56,19 @@ def comparison_rows(comparison: Comparison, *, long_run: bool) -> Batch:
 def write_comparison_table(comparison: Comparison, out: TextIO, *, long_run: bool) -> None:
     """Write a row for each policy, and with an effect, a second table of the increments."""
     out.write(title(comparison.mdp) + "\n\n")
-    write_cells([_expectations(comparison, name, long_run) for name in comparison.order], out)
+    write_cells([expectation_cells(comparison, name, long_run) for name in comparison.order], out)
+    write_increments(comparison, out)
+
+
+def write_increments(comparison: Comparison, out: TextIO) -> None:
+    """Write the table of the increments, if there is an effect."""
     if comparison.per is not None:
         out.write("\n")
         write_cells([_increments(comparison, name) for name in comparison.order], out)
 
 
-def _expectations(comparison: Comparison, name: str, long_run: bool) -> list[Cell]:
+def expectation_cells(comparison: Comparison, name: str, long_run: bool) -> list[Cell]:
+    """Return one policy's row of the first table."""
     solution = comparison[name]
     cells: list[Cell] = [("policy", name)]
     for key in ("value", *solution.measures):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from decimal import ROUND_CEILING, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TextIO
 
 from rich.cells import cell_len
@@ -14,6 +14,8 @@ Cell = tuple[str, str]
 
 SEE_MORE = "Use --rows N, --format csv or -o FILE to see them."
 """What a table that is cut short says about its other rows."""
+_FEWEST_DIGITS = 6
+_MOST_DIGITS = 12
 
 
 class RightAligned(str):
@@ -40,6 +42,20 @@ def bound(error: float) -> str:
     """Format an error bound with two digits, rounded up so that it is still a bound."""
     rounded_up = Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(float(error)))
     return f"{float(rounded_up):.2g}"
+
+
+def rounded_outwards(lower: float, upper: float) -> tuple[str, str]:
+    """Format two bounds with enough digits to show their gap, so that they are still bounds."""
+    size, gap = max(abs(lower), abs(upper)), upper - lower
+    digits = _FEWEST_DIGITS
+    if 0 < gap < math.inf:
+        digits = min(max(digits, 2 + math.ceil(math.log10(size / gap))), _MOST_DIGITS)
+
+    def text(end: float, rounding: str) -> str:
+        rounded = Context(prec=digits, rounding=rounding).create_decimal(repr(float(end)))
+        return f"{float(rounded) + 0.0:.{_MOST_DIGITS}g}"
+
+    return text(lower, ROUND_FLOOR), text(upper, ROUND_CEILING)
 
 
 def write_grid(rows: Iterable[Sequence[str]], out: TextIO, gap: str = "  ") -> None:

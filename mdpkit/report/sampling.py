@@ -18,9 +18,6 @@ from mdpkit.model.records import number
 from mdpkit.report.grid import RightAligned, write_grid
 from mdpkit.report.measures import per_unit
 from mdpkit.report.records import FORMAT_VERSION, settings_of
-from mdpkit.report.tables import (
-    title,
-)
 from mdpkit.simulation import statistics
 from mdpkit.simulation.result import Simulation, cut_time
 from mdpkit.simulation.returns import Returns, SampledConstraint, measure_column
@@ -56,7 +53,7 @@ def simulation_summary(run: Returns) -> dict[str, Any]:
         "max_steps": run.max_steps,
         "episodes_cut": run.n_cut,
         "partial_returns": run.is_partial,
-        **_measure_data(run),
+        **measure_data(run),
     }
 
 
@@ -71,7 +68,7 @@ def _time_data(run: Returns) -> dict[str, Any]:
     }
 
 
-def _measure_data(run: Returns) -> dict[str, Any]:
+def measure_data(run: Returns) -> dict[str, Any]:
     """Return the tables of the measures and what follows from them, but for any that is empty."""
     misleading = run.misleading_measures
     tables = {
@@ -95,16 +92,13 @@ def _measure_data(run: Returns) -> dict[str, Any]:
     return {key: table for key, table in tables.items() if table}
 
 
-def write_simulation(run: Returns, out: TextIO) -> None:
+def write_simulation(run: Returns, heading: str, out: TextIO) -> None:
     """Write a simulation's statistics as a table."""
-    out.write(f"{title(run.mdp)}\n{counted(len(run.returns), 'episode')}, seed {run.seed}\n\n")
+    out.write(f"{heading}\n{counted(len(run.returns), 'episode')}, seed {run.seed}\n\n")
     quantiles = ", ".join(f"{share:.0%} {value:.6g}" for share, value in run.quantiles.items())
     lengths = run.lengths
     rows = [
-        (
-            f"mean {_name_of_return(run)}",
-            f"{run.mean_return:.6g}{_uncertainty(run.returns, run.is_misleading)}",
-        ),
+        mean_row(run),
         ("exact value", str(rounded(run.exact_value)) or "none can be proved"),
         ("quantiles", quantiles),
         ("steps", f"mean {lengths.mean():,.1f}, from {lengths.min():,} to {lengths.max():,}"),
@@ -114,7 +108,20 @@ def write_simulation(run: Returns, out: TextIO) -> None:
         rows.append(("start", "drawn from the policy's long-run distribution"))
     if run.mdp.question.logit is not None:
         rows.append(("logit", "each step includes the mean shock of the action that was chosen"))
-    exact, misleading = run.exact_measures, run.misleading_measures
+    rows += measure_rows(run)
+    rows += [(f"constraint {name}", _verdict(each)) for name, each in run.constraints.items()]
+    write_grid(rows, out)
+
+
+def mean_row(run: Returns) -> tuple[str, str]:
+    """Return the row of a table that has the mean return."""
+    uncertainty = _uncertainty(run.returns, run.is_misleading)
+    return f"mean {_name_of_return(run)}", f"{run.mean_return:.6g}{uncertainty}"
+
+
+def measure_rows(run: Returns) -> list[tuple[str, str]]:
+    """Return a row for each measure, and for each figure of `[summary]`."""
+    exact, misleading, rows = run.exact_measures, run.misleading_measures, []
     for name, totals in run.measure_totals.items():
         text = f"{statistics.mean(totals):.6g}{_uncertainty(totals, name in misleading)}"
         text += "" if exact[name] is None else f"; exact {exact[name]:.6g}"
@@ -122,8 +129,7 @@ def write_simulation(run: Returns, out: TextIO) -> None:
         rows.append((f"mean {name}{unit}", text))
     for name, figure in run.summary.items():
         rows.append((name, "undefined" if figure is None else f"{figure:.6g}, from these means"))
-    rows += [(f"constraint {name}", _verdict(each)) for name, each in run.constraints.items()]
-    write_grid(rows, out)
+    return rows
 
 
 def _ending_rows(run: Returns) -> list[tuple[str, str]]:

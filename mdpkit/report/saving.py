@@ -10,21 +10,26 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.output import replacing, write_data
 from mdpkit.base.text import listing, quote
 from mdpkit.learners.result import Learning
+from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.policy import Policy
 from mdpkit.report.files import state_rows, write_json
+from mdpkit.report.hidden.controller import edge_rows
+from mdpkit.report.hidden.solution import POMDPReport
 from mdpkit.report.learning import learning_data
 from mdpkit.report.parquet import write_parquet
 from mdpkit.report.records import Report
 from mdpkit.saved.capturing import captured
-from mdpkit.saved.compact import write_compact
+from mdpkit.saved.compact import write_compact, write_compact_controller
+from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.solution import Solution
 
+_Result = Solution | Learning | POMDPSolution
 _SUFFIXES = (".json", ".csv", ".tsv", ".parquet", ".npz")
 
 
 def save_result(result: object, name: str | os.PathLike[str]) -> None:
-    """Do what `save` promises, for a `Solution` or a `Learning`."""
-    assert isinstance(result, Solution | Learning)
+    """Do what `save` promises, for any result that has a policy."""
+    assert isinstance(result, _Result)
     if not isinstance(name, str | os.PathLike):
         raise input_error(f"save needs the path of a file, not {quote(name)}")
     path = Path(name)
@@ -32,7 +37,7 @@ def save_result(result: object, name: str | os.PathLike[str]) -> None:
     if suffix not in _SUFFIXES:
         remedy = f"End it in one of {listing(_SUFFIXES)}."
         raise input_error(f"the name {path} gives no format", remedy=remedy)
-    if result.mdp is None:
+    if isinstance(result, Learning) and result.mdp is None:
         remedy = "Its `policy` is a plain dict from observation to action."
         raise input_error("what was learned in an environment cannot be saved", remedy=remedy)
     with replacing(path) as out:
@@ -46,19 +51,26 @@ def save_result(result: object, name: str | os.PathLike[str]) -> None:
             write_batches(_rows(result), out, "\t" if suffix == ".tsv" else ",")
 
 
-def write_policy(policy: Policy, out: BinaryIO) -> None:
+def write_policy(policy: Policy | Controller, out: BinaryIO) -> None:
     """Write the compact file of a policy."""
-    write_compact(captured(policy), out)
+    if isinstance(policy, Controller):
+        write_compact_controller(policy, out)
+    else:
+        write_compact(captured(policy), out)
 
 
-def _write_json(result: Solution | Learning, out: TextIO) -> None:
+def _write_json(result: _Result, out: TextIO) -> None:
     if isinstance(result, Learning):
         write_data(learning_data(result), out)
+    elif isinstance(result, POMDPSolution):
+        POMDPReport.with_measures(result).write_json(out)
     else:
         write_json(Report(result), out)
 
 
-def _rows(result: Solution | Learning) -> Iterable[Batch]:
+def _rows(result: _Result) -> Iterable[Batch]:
     if isinstance(result, Learning):
         return result.state_table(True).flat_batches()
+    if isinstance(result, POMDPSolution):
+        return edge_rows(result.controller)
     return state_rows(Report(result))

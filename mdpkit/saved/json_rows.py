@@ -57,7 +57,9 @@ def json_rows(data: dict[str, Any]) -> Rows:
         states,
         coded,
         horizon=lengths.pop() if has_schedules else None,
-        choices_in=partial(choices_by_label, data.get("action_choices", {})) if tells_choices else None,
+        choices_in=partial(choices_by_label, data.get("action_choices", {}))
+        if tells_choices
+        else None,
         typed_names=[name for name in names if isinstance(name, str | int)],
     )
 

@@ -1,23 +1,16 @@
 """The result of `simulate` for an MDP: the episodes' returns, and on demand their steps."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, offsets_of
-from mdpkit.base.batches import Batch
-from mdpkit.base.columns import Column, Numbers
 from mdpkit.base.errors import SpecError
-from mdpkit.base.text import counted
-from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
-from mdpkit.model.question import Constraint
-from mdpkit.simulation import statistics
 from mdpkit.simulation.idle_events import skipping_idle_events
 from mdpkit.simulation.returns import NEGLIGIBLE_WEIGHT, Returns
 from mdpkit.simulation.rollouts import Steps, mean_shocks, roll_out
@@ -28,6 +21,7 @@ from mdpkit.simulation.simulator import (
 from mdpkit.simulation.timed_simulator import AnySimulator, paying_measures, simulator_for
 from mdpkit.solvers.solution import ConvergenceError, Solution
 from mdpkit.solvers.solve import evaluate
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Returns):
@@ -147,7 +141,6 @@ class Simulation(Returns):
             raise limits.exceeded("max_transitions", f"the episodes have {n_steps:,} steps")
         settings = len(self.returns), self.max_steps, self.seed
         return roll_out(self._sampled_policy, simulator, *settings, steps_to_keep=n_steps)[1:]
-
 
 
 def cut_time(mdp: MDP) -> float:

@@ -201,5 +201,3 @@ class Returns(Displayed):
 def measure_column(name: str, taken: Container[str]) -> str:
     """Return the heading of a measure's column, which is its name unless that is taken."""
     return f"measures.{name}" if name.casefold() in taken else name
-
-

@@ -7,24 +7,21 @@ from typing import Any, TypedDict, Unpack, overload
 import numpy as np
 
 from mdpkit.base.arrays import Array
-from mdpkit.base.checks import checked_integer
-from mdpkit.model.criterion import TimeHorizon
-from mdpkit.model.mdp import MDP
 from mdpkit.model.hidden.pomdp import POMDP
-from mdpkit.simulation.lengths import checked_lengths
+from mdpkit.model.mdp import MDP
+from mdpkit.simulation.episodes import EpisodeLog, seed_of
 from mdpkit.simulation.hidden.policies import POMDPPolicyLike
 from mdpkit.simulation.hidden.result import POMDPSimulation
 from mdpkit.simulation.hidden.simulate import simulate_pomdp
-from mdpkit.simulation.episodes import EpisodeLog, seed_of
 from mdpkit.simulation.idle_events import skipping_idle_events
+from mdpkit.simulation.lengths import checked_lengths
 from mdpkit.simulation.long_run import FOR_EVER, long_run_of
 from mdpkit.simulation.result import Simulation, cut_time
-from mdpkit.simulation.rollouts import roll_out, shock_totals, too_many_steps
+from mdpkit.simulation.rollouts import roll_out, shock_totals
 from mdpkit.simulation.timed_simulator import AnySimulator, paying_measures, simulator_for
 from mdpkit.solvers.arguments import check_model
 from mdpkit.solvers.policy_forms import PolicyLike
 from mdpkit.solvers.solve import as_policy
-
 
 
 class _Settings(TypedDict, total=False):

@@ -4,7 +4,7 @@ import os
 
 
 class Saveable:
-    """A base class for `Solution` and `Learning`."""
+    """A base class for `Solution`, `POMDPSolution` and `Learning`."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to a file, which `load_policy`, `evaluate` and `--policy` read.

@@ -51,29 +51,7 @@ def solve(
     threads: int | None = None,
     tuning: Tuning = DEFAULT_TUNING,
 ) -> Solution:
-    """Find the optimal values, with a proven bound on their error, and a policy that earns them.
-
-    For a compound PRISM property, or for a file of several, the result is an `Answers`.
-
-    Args:
-        mdp: The model.
-        method: A method's name, or a method with its settings, such as `GaussSeidel(0.2)`.
-        tolerance: Each value is proved to within `tolerance * max(1, |value|)`.
-        start: A guess of the values, in the order of `mdp.states`, or under `average` of the bias.
-            It may also be a `Solution`, of this model or of one with other parameters.
-        max_iterations: The most iterations to make.
-        time_limit: The most seconds to take.
-        progress: A function to call with a `Progress` after each iteration. The bound in that
-            costs one more backup.
-        progress_interval: The least seconds between two such calls.
-        history: Whether to keep each iteration's values and policy.
-        threads: How many a large model uses, by default one for each core. The result is the same.
-        tuning: The thresholds by which `auto` and the linear solvers choose.
-
-    Raises:
-        ConvergenceError: If the tolerance is not reached. It has the best result so far.
-        SpecError: If an argument is not valid, or if a total has no limit.
-    """
+    """Find the optimal values and policy of an MDP. `mdpkit.solve` explains the arguments."""
     has_properties = isinstance(mdp, MDP) and isinstance(mdp.criterion, Properties)
     if not has_properties:
         check_model(mdp, "solve")
@@ -120,29 +98,7 @@ def evaluate(
     threads: int | None = None,
     tuning: Tuning = DEFAULT_TUNING,
 ) -> Solution:
-    """Find a policy's own values and Q values, with a proven bound on their error.
-
-    Args:
-        mdp: The model.
-        policy: A `Policy`, a `Solution` or a policy from `load_policy`; `"optimal"`, `"uniform"` or
-            a name under `[policies]`; the path of a saved result; a dict or a function from state
-            to action, or to a dict of probabilities; an array with an action for each state; or an
-            array of probabilities by state and action. A model without choices needs none.
-        method: `"direct"` solves the linear system, and `"iterative"` sweeps. Any method of `solve`
-            will do too. Under a horizon it is always backward induction.
-        tolerance: Each value is proved to within `tolerance * max(1, |value|)`.
-        max_iterations: The most iterations to make.
-        time_limit: The most seconds to take.
-        progress: A function to call with a `Progress` after each iteration.
-        progress_interval: The least seconds between two such calls.
-        history: Whether to keep each iteration's values.
-        threads: How many a large model uses, by default one for each core.
-        tuning: The thresholds by which `auto` and the linear solvers choose.
-
-    Raises:
-        ConvergenceError: If the tolerance is not reached. It has the best result so far.
-        SpecError: If an argument is not valid, or if a total has no limit.
-    """
+    """Find the values of a policy in an MDP. `mdpkit.evaluate` explains the arguments."""
     check_model(mdp, "evaluate")
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     name, chosen = named_method(method, EVALUATION_ALIASES | METHODS)

@@ -13,6 +13,7 @@ from mdpkit.base.source import locating
 from mdpkit.base.text import shorten
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.base.version import full_version
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.properties import Properties
 from mdpkit.readers.load import ModelSource
@@ -42,7 +43,8 @@ PointResult = dict[str, Any]
 `error` is always there, and is None on success. If there is a solution, so are `initial_value`,
 `mean_value`, `error_bound`, the model's `objective` and `warnings`, the encoded policy as
 `choices`, and the tables `start_actions`, `measures`, `measure_error_bounds` and `summary`. A
-PRISM model has the table `answers`, and for a compound property nothing about a policy.
+PRISM model has the table `answers`, and for a compound property nothing about a policy. A POMDP
+has the table `bounds`, and no `mean_value` or `choices`.
 `is_unconverged` is there only if the tolerance was missed or the time ran out. If policies are
 followed, `by_policy` has such a result for each, unless the model could not be built.
 """
@@ -152,7 +154,7 @@ def _build_and_solve(job: Job, point: Point, threads: int | None) -> PointResult
     with job.timed():
         try:
             tuning = replace(job.tuning, search_threads=threads)
-            mdp = job.model.build(job.overrides_at(point), tuning)
+            mdp = job.model.build_any(job.overrides_at(point), tuning)
         except SpecError as error:
             return {"error": _in_one_line(error)}
         except MemoryError:
@@ -162,7 +164,9 @@ def _build_and_solve(job: Job, point: Point, threads: int | None) -> PointResult
         return _solve_model(job, mdp, threads, [])
 
 
-def _solve_model(job: Job, mdp: MDP, threads: int | None, guesses: list[Array]) -> PointResult:
+def _solve_model(
+    job: Job, mdp: MDP | POMDP, threads: int | None, guesses: list[Array]
+) -> PointResult:
     """Return the result of the optimum, or of each of the job's policies. See `_optimum`."""
     if not job.policies:
         return _attempt(job, mdp, None, threads, guesses)
@@ -172,17 +176,22 @@ def _solve_model(job: Job, mdp: MDP, threads: int | None, guesses: list[Array]) 
 
 
 def _attempt(
-    job: Job, mdp: MDP, policy: str | None, threads: int | None, guesses: list[Array]
+    job: Job, mdp: MDP | POMDP, policy: str | None, threads: int | None, guesses: list[Array]
 ) -> PointResult:
     keywords: dict[str, Any] = {**job.solve_keywords, "threads": threads, "tuning": job.tuning}
     keywords["time_limit"] = seconds_left()
     status: PointResult = {"error": None}
+    reader = None if policy is None else job.policies[policy]
     try:
+        if isinstance(mdp, POMDP):
+            from mdpkit.sweeps.hidden import figures_for
+
+            return figures_for(mdp, reader.read(mdp) if reader else policy, keywords)
+        keywords["tolerance"] = keywords["tolerance"] or DEFAULT_TOLERANCE
         try:
             if policy is None or (policy == "optimal" and policy not in mdp.policies):
                 solution = _optimum(mdp, keywords, guesses)
             else:
-                reader = job.policies[policy]
                 solution = evaluate(mdp, reader.read(mdp) if reader else policy, **keywords)
         except ConvergenceError as error:
             solution = error.result

@@ -34,6 +34,8 @@ class Sweep(Displayed, Sequence[dict[str, Any]]):
     - `initial_value`: the value at the start, of the optimum or of the policy that was followed.
     - `mean_value`: the mean value of the states that are not terminal.
     - `error_bound`: a proven bound on the error of the values.
+    - `lower`, `upper` and `observed_value`: for a POMDP, as in its solution. A policy that is
+      only estimated has a `standard_error` in place of an `error_bound`.
     - `answer`: that of a PRISM property. If there are several, each has a column of its name.
     - each measure and each figure of `[summary]`, if there are any, and `measure_error_bound`.
     - `constraints.NAME.slack` for each constraint, and for the optimum `constraints.NAME.price`.

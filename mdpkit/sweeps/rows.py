@@ -76,7 +76,7 @@ def _figure_columns(
     """
     taken = {*varied, *COLUMNS, *_TABLES, SAMPLE, POLICY_NAME, START_ACTION, MEASURE_BOUND, NOT_MET}
     columns: dict[str, tuple[str, str]] = {}
-    for table in ("answers", "measures", "summary"):
+    for table in ("bounds", "answers", "measures", "summary"):
         for key in dict.fromkeys(key for result in results for key in result.get(table, ())):
             columns[f"{table}.{key}" if key in taken or key in columns else key] = table, key
     for key in dict.fromkeys(key for result in results for key in result.get("constraints", ())):

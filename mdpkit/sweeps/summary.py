@@ -88,7 +88,7 @@ def _best_policies(
         """Return a figure of which more is better, its error, and whether the policy may win."""
         figure = result[value] if ranked_by is None else result["summary"][ranked_by]
         sign = -1 if ranked_by is None and result["objective"] == "cost" else 1
-        error = result["error_bound"] if ranked_by is None else 0.0
+        error = (result["error_bound"] or 0.0) if ranked_by is None else 0.0
         return math.nan if figure is None else sign * figure, error, not result["not_met"]
 
     if len(policies) < 2 or not by_sample:

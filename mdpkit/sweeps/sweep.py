@@ -15,10 +15,10 @@ from mdpkit.base.threads import available_cores
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.readers.load import model_source
 from mdpkit.readers.overrides import Overrides
+from mdpkit.simulation.hidden.shortcuts import SHORTCUTS
 from mdpkit.solvers.arguments import check_settings
 from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.methods.registry import METHODS, MethodName, named_method
-from mdpkit.solvers.options import DEFAULT_TOLERANCE
 from mdpkit.sweeps.batches import in_batches
 from mdpkit.sweeps.design import Design, points_of
 from mdpkit.sweeps.effects import check_effects
@@ -46,12 +46,13 @@ def sweep(
     discount: float | str | None = None,
     horizon: float | str | None = None,
     average: bool | None = None,
+    observed: bool = False,
     property: str | None = None,
     properties: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     method: MethodName | Method = "auto",
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float | None = None,
     max_iterations: int | None = None,
     time_limit: float | None = None,
     workers: int | None = None,
@@ -78,13 +79,15 @@ def sweep(
         points: Values that go together: a list of dicts, a data frame, or the path of a sheet.
         policy: One or several policies to follow in place of the optimum. Each is a name under
             `[policies]`, `"uniform"`, `"optimal"`, the path of a saved result, or a policy from
-            `load_policy`. A dict gives the last two kinds labels of your own.
+            `load_policy`. A dict gives the last two kinds labels of your own. A POMDP also takes
+            `"qmdp"` and `"likeliest-state"`.
         best: The figure of `[summary]` by which to rank several policies in each sample, largest
             first. By default they are ranked by their value.
         parameters: Values for other parameters, which hold at every point.
         discount: A discount that replaces the model's at every point.
         horizon: A horizon that replaces the model's at every point, or `"none"` to remove it.
         average: Whether to use the long-run average as the criterion.
+        observed: Whether to drop any observations, which leaves the MDP.
         property: For a PRISM model, a property, or its name in the file `properties`.
         properties: For a PRISM model, a file of properties.
         encoding: The encoding of the model's spreadsheets, if it is not UTF-8.
@@ -112,7 +115,7 @@ def sweep(
             without workers.
     """
     model = model_source(spec, limits, property, properties, encoding, sheet)
-    overrides = Overrides(parameters or {}, discount, horizon, average)
+    overrides = Overrides(parameters or {}, discount, horizon, average, observed)
     solve_keywords = {
         "method": method,
         "tolerance": tolerance,
@@ -198,7 +201,7 @@ def _check_policies(job: Job) -> None:
     if isinstance(own, dict):  # Otherwise the schema refuses it.
         known = [*own, "optimal", "uniform"]
         for name, reader in job.policies.items():
-            if reader is None and name not in known:
+            if reader is None and name not in (*known, *SHORTCUTS):
                 raise input_error(f"there is no policy {quote(name)}", remedy=suggest(name, known))
 
 

@@ -10,11 +10,15 @@ from mdpkit.base.arrays import Array, owners_of, ranges
 from mdpkit.base.digraph import columns_reached
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.model.factors import expectation, largest_row_sizes
+from mdpkit.model.hidden.controller import Controller
+from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.joint_outcomes import outcomes_of
 from mdpkit.model.mdp import MDP
 from mdpkit.model.states import ChosenAction, Name, ObjectStates
 from mdpkit.model.timed_paths import TimedPaths, timed_paths
 from mdpkit.model.timing import Events
+from mdpkit.solvers.arguments import refuse_for_pomdp
+from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.policy_forms import PolicyLike
 from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.solve import evaluate
@@ -40,8 +44,8 @@ class _Edges(NamedTuple):
 
 
 def to_networkx(
-    mdp: MDP,
-    policy: PolicyLike = None,
+    mdp: MDP | POMDP,
+    policy: PolicyLike | Controller | POMDPSolution = None,
     *,
     around: Any = None,
     depth: int = 1,
@@ -77,10 +81,35 @@ def to_networkx(
         Under a horizon these are at the node's `time`, which by default is the only time at which
         the state can occur, or else 0.
 
+        For a POMDP it is the graph of a controller, by default the optimal one. A node is a number,
+        with its `action`, `initial` and `partial`, and an edge has its `observation`. Past
+        `max_edges`, only the likeliest nodes are kept, as the graph's `name` then says.
+
     Raises:
         SpecError: If the graph would be too large, `around` is not a state, `depth` is negative,
             `only_chosen` is asked for without a policy, or `time` is missing or does not fit.
     """
+    if isinstance(mdp, POMDP):
+        from mdpkit.writers.controller_graph import controller_graph
+
+        given = {"around": around is not None, "only_chosen": only_chosen, "time": time is not None}
+        refuse_for_pomdp(given)
+        return controller_graph(mdp, policy, max_edges)
+    if not isinstance(mdp, MDP):
+        remedy = "Give the model first, and then any policy or solution."
+        raise input_error(f"a model is needed, not {type(mdp).__name__}", remedy=remedy)
+    return _state_graph(mdp, policy, around, depth, only_chosen, max_edges, time)
+
+
+def _state_graph(
+    mdp: MDP,
+    policy: Any,
+    around: Any,
+    depth: int,
+    only_chosen: bool,
+    max_edges: int,
+    time: int | None,
+) -> Any:
     import networkx as nx
 
     if time is None and mdp.depends_on_time:
