@@ -74,7 +74,7 @@ def _simulated(
     """Find the summary of a simulation, which has the policy's exact value."""
     from mdpkit.report.sampling import simulation_summary, write_simulation
 
-    summary, write_table = simulation_summary(run), partial(write_simulation, run, heading)
+    summary, write_table = simulation_summary(run), partial(write_simulation, run, heading=heading)
 
     def conclude() -> None:
         with concluding(output, failure) as target:

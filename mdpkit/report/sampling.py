@@ -18,6 +18,7 @@ from mdpkit.model.records import number
 from mdpkit.report.grid import RightAligned, write_grid
 from mdpkit.report.measures import per_unit
 from mdpkit.report.records import FORMAT_VERSION, settings_of
+from mdpkit.report.tables import title
 from mdpkit.simulation import statistics
 from mdpkit.simulation.result import Simulation, cut_time
 from mdpkit.simulation.returns import Returns, SampledConstraint, measure_column
@@ -92,8 +93,9 @@ def measure_data(run: Returns) -> dict[str, Any]:
     return {key: table for key, table in tables.items() if table}
 
 
-def write_simulation(run: Returns, heading: str, out: TextIO) -> None:
-    """Write a simulation's statistics as a table."""
+def write_simulation(run: Returns, out: TextIO, heading: str | None = None) -> None:
+    """Write a simulation's statistics as a table, by default under the model's title."""
+    heading = heading or title(run.mdp)
     out.write(f"{heading}\n{counted(len(run.returns), 'episode')}, seed {run.seed}\n\n")
     quantiles = ", ".join(f"{share:.0%} {value:.6g}" for share, value in run.quantiles.items())
     lengths = run.lengths

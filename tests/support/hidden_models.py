@@ -92,7 +92,7 @@ def machine(**overrides):
 
 
 MENDING = [
-    {"action": "run", "next": {"noise=true": 1}},
+    {"action": "run", "next": {"noise=1": 1}},
     {"action": "unscrew", "next": {"nothing observed": 2}},
     {"action": "mend", "next": {"nothing observed": 0}},
 ]

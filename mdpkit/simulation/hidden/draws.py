@@ -28,7 +28,7 @@ class Lottery:
         low, high = self._sums[firsts], self._sums[ends]
         # Rounding could otherwise give the end of the row, which belongs to the next.
         points = np.minimum(low + rng.random(len(rows)) * (high - low), np.nextafter(high, 0))
-        return np.searchsorted(self._sums, points, side="right") - 1
+        return np.asarray(np.searchsorted(self._sums, points, side="right") - 1)
 
 
 class Drawn(NamedTuple):

@@ -87,7 +87,8 @@ class LikeliestState(BeliefPolicy):
         wanted = self._observed.policy.action_indices(time)[states]
         available = _are_available(self.pomdp.mdp.at_time(time), beliefs)
         # A state in which nothing matters any more may have an action that the others lack.
-        return np.where(available[np.arange(len(wanted)), wanted], wanted, available.argmax(axis=1))
+        is_available = available[np.arange(len(wanted)), wanted]
+        return np.asarray(np.where(is_available, wanted, available.argmax(axis=1)))
 
 
 @dataclass(frozen=True, eq=False)
