@@ -8,6 +8,7 @@ is monotone and a step uses up one of `Layout.durations`.
 import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.jit import inlined
 from mdpkit.solvers.beliefs.dynamics import Dynamics, Layout
 from mdpkit.solvers.beliefs.running import Runner
 from mdpkit.solvers.rounding import UNDERFLOW, error_of, inflated
@@ -141,6 +142,15 @@ def _signals_by_branch(model: Dynamics) -> tuple[Array, Array, Array]:
     return firsts, arrivals[order], model.signals["probability"][order]
 
 
+@inlined
+def _first_from(rising: Array, low: int, high: int, least: int) -> int:
+    """In a range of some rising numbers, the position of the first that is at least this."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if rising[middle] < least else (low, middle)
+    return low
+
+
 def _largest_shortfall(
     model: Dynamics,
     nodes: Array,
@@ -161,16 +171,22 @@ def _largest_shortfall(
     for row in range(len(rows)):
         move, end = model.moves[rows[row]["move"]], model.moves[rows[row]["move"] + 1]
         node, backup, mass = nodes[rows[row]["node"]], 0.0, 0.0
-        arriving[: end["arrivals"] - move["arrivals"]] = 0.0
+        low, high = end["arrivals"] - move["arrivals"], 0
         for index in range(node["entries"], node["end"]):
             pair, weight = move["pairs"] + entries[index]["state"], entries[index]["probability"]
             backup, mass = backup + weight * model.pairs[pair]["reward"], mass + weight
             for at in range(model.pairs[pair]["steps"], model.pairs[pair + 1]["steps"]):
-                arriving[model.steps[at]["arrival"]] += weight * model.steps[at]["probability"]
+                arrival = model.steps[at]["arrival"]
+                arriving[arrival] += weight * model.steps[at]["probability"]
+                low, high = min(low, arrival), max(high, arrival + 1)
         edge = rows[row]["edges"]
         for branch in range(move["branches"], end["branches"]):
-            count = 0
-            for at in range(branch_signals[branch], branch_signals[branch + 1]):
+            count, first, last = 0, branch_signals[branch], branch_signals[branch + 1]
+            for at in range(
+                _first_from(signal_arrivals, first, last, move["arrivals"] + low), last
+            ):
+                if signal_arrivals[at] >= move["arrivals"] + high:
+                    break
                 weight = arriving[signal_arrivals[at] - move["arrivals"]] * signal_probabilities[at]
                 state = model.arrivals[signal_arrivals[at]]["state"]
                 if weight > 0 and belief[state] == 0:
@@ -200,6 +216,7 @@ def _largest_shortfall(
                 belief[support[index]] = 0.0
             backup += model.discount * highest
             edge += has_links
+        arriving[low:high] = 0.0
         own = (backup - claims[row]) / mass
         if not own <= shortfall:
             shortfall = own if own < np.inf else np.inf

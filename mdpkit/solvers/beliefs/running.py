@@ -11,7 +11,7 @@ from mdpkit.base.jit import allocation_free_kernel, has_numba, is_cached
 
 T = TypeVar("T")
 
-_N_KERNELS = 7
+_N_KERNELS = 8
 _compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 

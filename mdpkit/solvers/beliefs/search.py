@@ -13,6 +13,7 @@ import numpy as np
 from mdpkit.base.arrays import Array, offsets_of, ranges
 from mdpkit.solvers.beliefs.dives import DIVE, Dive, improve_nodes
 from mdpkit.solvers.beliefs.dynamics import Layout
+from mdpkit.solvers.beliefs.newton import settle_upper
 from mdpkit.solvers.beliefs.plans import PlanKeeper
 from mdpkit.solvers.beliefs.running import Runner
 from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, IN_VAIN, NODES, ROWS, SLOTS, WORK, Store
@@ -21,6 +22,8 @@ from mdpkit.solvers.beliefs.upper import back_up_corners, sweep_links
 # Each of these shares is of the gap at the start.
 DIVE_SHARE = 0.25
 """A dive ends where the discounted gap is below this."""
+HORIZON_SHARE = 0.05
+"""The same under a horizon."""
 ROUGH_SHARE = 0.007
 """Rounded beliefs, and unfinished sweeps and linear solves, may each cost about this much."""
 GAIN_SHARE = 0.02
@@ -31,6 +34,7 @@ DIVING = 0.8
 """The work for dives, as a multiple of that for the upkeep."""
 MOST_SWEEPS = 50
 MOST_SOLVER_STEPS = 30
+_MOST_SLOTS_FOR_ALL_CORNERS = 300_000
 _MOST_DIVES = 200_000
 _MOST_WORK_FOR_CORNERS = 3e9
 _WORK_AT_ONCE = 1e5, 3e7
@@ -60,6 +64,8 @@ class Search:
         self.store = Store(layout, corners)
         self.keeper = PlanKeeper(layout, self.store, run, self._must_stop)
         self.n_idle_rounds = 0
+        self._linked_corners = _worth_linking(layout)
+        self._rounds_to_skip = self._last_skipped = 0
         self._root = self._add_root()
         self._dive = Dive(self._root, 0.0, 0, 0, 1.0, 0.0)
         self._improve(np.array([self._root]))
@@ -158,12 +164,15 @@ class Search:
     def advance(self, aim: float, most_work: float) -> None:
         """Make one round, unless the gap comes down to the aim first or the work runs out."""
         store, gap, n_nodes = self.store, self.gap, self.store.used[NODES]
+        round_began = self.work
         rough = ROUGH_SHARE * gap / self._duration
         # What rounding a belief drops is valued by the corners, at about the first gap.
         resolution = 2.0 ** math.floor(math.log2(max(rough / max(self._first_gap, gap), 1e-13)))
         least_gain = GAIN_SHARE * gap / self._duration
         patience = (2 + int(n_nodes) // 16) << min(self.n_idle_rounds, 20)
         ends = DIVE_SHARE * gap, MOST_NEW_NODES, patience
+        if self._layout.has_horizon:  # A belief is of no use at any other time, so dives go deep.
+            ends = HORIZON_SHARE * gap, len(store.scratch.path), patience
         self._dive, store.used[IN_VAIN] = Dive(self._root, *ends, resolution, least_gain), 0
         for_dives = self.work + DIVING * self._upkeep * 2**self.n_idle_rounds + 1
         self._improve(np.full(_MOST_DIVES, DIVE), min(for_dives, most_work), aim)
@@ -173,11 +182,40 @@ class Search:
         began = self.work
         self._publish_corners()
         store.graph.slots["seen"][: store.used[SLOTS]] = 0
-        self._improve(np.arange(store.used[NODES])[::-1].copy(), most_work)
+        n_corners = self._model.blocks["states"][-1]
+        others = np.arange(store.used[NODES] - 1, n_corners - 1, -1)
+        corners = np.union1d(self._linked_corners, self.keeper.visited)
+        self._improve(np.append(others, corners[corners < n_corners][::-1]), most_work)
         if not self._must_stop():
             self._run(sweep_links, store.graph, self._model.discount, rough / 2, MOST_SWEEPS)
         if self.gap > aim and not self._must_stop():
             self.keeper.close(ROUGH_SHARE * gap, MOST_SOLVER_STEPS, self._must_stop)
         self._upkeep = self.work - began
+        self._settle_upper(gap, gap - self.gap, self.work - round_began)
         is_idle = store.used[NODES] == n_nodes and self.gap > gap * (1 - 0.1 / self._duration)
         self.n_idle_rounds = self.n_idle_rounds + 1 if is_idle else 0
+
+    def _settle_upper(self, gap: float, gained: float, work: int) -> None:
+        """Try policy iteration on the upper bound. Where the round did better, try it less often."""
+        self._rounds_to_skip -= 1
+        if self._layout.has_horizon or self._rounds_to_skip >= 0 or self._must_stop():
+            return
+        began, upper = self.work, self.upper
+        parts = self._model, self.store, self._run
+        settle_upper(*parts, ROUGH_SHARE * gap, MOST_SOLVER_STEPS, self._must_stop)
+        self._publish_corners()
+        has_paid = (upper - self.upper) * work >= gained * (self.work - began)
+        self._rounds_to_skip = self._last_skipped = 0 if has_paid else 2 * self._last_skipped + 2
+
+
+def _worth_linking(layout: Layout) -> Array:
+    """The corners whose bounds may use the other beliefs, even if no dive comes to them.
+
+    In a large model, those are left out from which no step is random, and so leads only to corners.
+    """
+    model, states = layout.dynamics, layout.pair_states
+    blocks = model.blocks[model.moves["block"][layout.pair_moves]]
+    is_later = blocks["states"] != model.blocks["states"][layout.start_block]
+    n_slots = blocks["most_branches"].sum() * np.diff(model.blocks["moves"]).max()
+    is_random = np.diff(model.pairs["steps"]) > 1
+    return np.unique(states[is_later & (is_random | (n_slots <= _MOST_SLOTS_FOR_ALL_CORNERS))])

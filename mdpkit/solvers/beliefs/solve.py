@@ -65,7 +65,7 @@ def solve_pomdp(
         )
     monitor = Monitor(max_iterations, time_limit, progress, progress_interval)
     try:
-        observed = solve(mdp)
+        observed = solve(mdp, time_limit=time_limit)
     except ConvergenceError as missed:
         observed = missed.result
     if not mdp.start[~mdp.terminal].any():

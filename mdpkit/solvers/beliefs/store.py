@@ -30,7 +30,7 @@ CHOICE = _record("row", "upper")
 """An action of a node. Its row is -1 until it has been worth evaluating."""
 ROW = _record("node move edges end", "reward upper corner lower")
 """`corner` is the bound that the corners alone give."""
-EDGE = _record("branch slots end child plan seen", "mass upper lower")
+EDGE = _record("branch slots end top child plan seen", "mass upper lower")
 SLOT = _record("link seen", "ratio corner")
 SEGMENT = _record("start count capacity columns")
 """A list within a larger array. A table also has its values, state after state, from `columns`."""
@@ -167,7 +167,7 @@ class Store:
             dense=np.zeros(width),
             scores=np.zeros(_SCORES_AT_ONCE),
             is_fresh=np.zeros(n_actions, np.int64),
-            path=np.zeros(LONGEST_DIVE, np.int64),
+            path=np.zeros(LONGEST_DIVE + layout.block_times.max(), np.int64),
         )
         n_edges, first = n_actions * n_branches, FIRST_CAPACITY
         self._margins = {NODES: 1, ENTRIES: width, CHOICES: n_actions, ROWS: n_actions}
