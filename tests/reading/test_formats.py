@@ -134,7 +134,7 @@ def test_a_round_trip_keeps_every_value(name, tmp_path):
 class Built(ModelSource):
     """A source whose content is a model that is already built."""
 
-    def build(self, overrides):
+    def build_any(self, overrides):
         return self.content
 
 
