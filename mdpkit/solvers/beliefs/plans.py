@@ -52,6 +52,7 @@ class PlanKeeper:
         self._append(moves, np.full(len(moves), _NO_OWNER), following, np.zeros(len(guess)))
         self._evaluate(0, 1e-9 * layout.reward_size, 300, must_stop, fallback=guess)
         self._activate(moves)
+        self._n_collected = len(moves)
 
     @property
     def plans(self) -> Array:
@@ -84,21 +85,39 @@ class PlanKeeper:
     def close(self, accuracy: float, most_steps: int, must_stop: Callable[[], bool]) -> None:
         """Add the closed controller of the nodes' plans, and keep whichever plans are then best."""
         self._choose()
-        plans, nodes = self.plans, self._store.graph.nodes
-        best = np.unique(nodes["plan"][self.visited])
-        best = best[np.argsort(plans["move"][best], kind="stable")]  # And so in order of time.
-        first = len(plans)
+        plans, first = self.plans, len(self.plans)
+        best = np.unique(self._store.graph.nodes["plan"][self.visited])
+        links = self._newest(best)[self.links_of(plans)]
+        offsets = offsets_of(self._n_branches[plans["move"]])
+        is_closed = reachable(links, offsets, best) & (plans["owner"] != _NO_OWNER)
+        closed = np.flatnonzero(is_closed)
+        closed = closed[
+            np.argsort(plans["move"][closed], kind="stable")
+        ]  # And so in order of time.
+        if not len(closed):
+            return
         copy_of = np.arange(first)
-        copy_of[best] = first + np.arange(len(best))
-        is_outdated = (plans["owner"] != _NO_OWNER) & (copy_of < first)
-        copy_of[is_outdated] = copy_of[nodes["plan"][plans["owner"][is_outdated]]]
-        own = plans[best]
-        values = self.values_of(own)
-        self._append(own["move"], own["owner"], copy_of[self.links_of(own)], values)
+        copy_of[closed] = first + np.arange(len(closed))
+        own, own_links = plans[closed], links[ranges(offsets[closed], np.diff(offsets)[closed])]
+        self._append(own["move"], own["owner"], copy_of[own_links], self.values_of(own))
         if self._evaluate(first, accuracy, most_steps, must_stop) and not must_stop():
-            self._activate(np.append(best, first + np.arange(len(best))))
+            self._activate(np.append(best, copy_of[closed]))
             self._choose()
         self.collect()
+
+    def _newest(self, best: Array) -> Array:
+        """For each plan, the one that stands for it now.
+
+        That is the last which was made for its node in this round, even if a neighbour's has since
+        become better there: the plans that look furthest ahead may only put a decision off.
+        """
+        owners, nodes = self.plans["owner"], self._store.graph.nodes
+        recent = np.arange(self._n_collected, len(owners))
+        by_node = nodes["plan"][: self._store.used[NODES]].copy()
+        by_node[owners[recent]] = recent
+        newest = np.where(owners == _NO_OWNER, np.arange(len(owners)), by_node[owners])
+        newest[best] = best
+        return newest
 
     def _evaluate(
         self,
@@ -224,3 +243,4 @@ class PlanKeeper:
         edges["plan"] = stand_in[edges["plan"]]
         store.plans.defaults[:] = stand_in[store.plans.defaults]
         self._activate(new_of[best])
+        self._n_collected = len(kept)

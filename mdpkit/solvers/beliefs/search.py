@@ -164,7 +164,7 @@ class Search:
     def advance(self, aim: float, most_work: float) -> None:
         """Make one round, unless the gap comes down to the aim first or the work runs out."""
         store, gap, n_nodes = self.store, self.gap, self.store.used[NODES]
-        round_began = self.work
+        round_began, upper = self.work, self.upper
         rough = ROUGH_SHARE * gap / self._duration
         # What rounding a belief drops is valued by the corners, at about the first gap.
         resolution = 2.0 ** math.floor(math.log2(max(rough / max(self._first_gap, gap), 1e-13)))
@@ -191,7 +191,7 @@ class Search:
         if self.gap > aim and not self._must_stop():
             self.keeper.close(ROUGH_SHARE * gap, MOST_SOLVER_STEPS, self._must_stop)
         self._upkeep = self.work - began
-        self._settle_upper(gap, gap - self.gap, self.work - round_began)
+        self._settle_upper(gap, upper - self.upper, self.work - round_began)
         is_idle = store.used[NODES] == n_nodes and self.gap > gap * (1 - 0.1 / self._duration)
         self.n_idle_rounds = self.n_idle_rounds + 1 if is_idle else 0
 
