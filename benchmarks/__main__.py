@@ -12,13 +12,14 @@ from benchmarks import prism_suite
 class Section(NamedTuple):
     """A function that prints one table. If it `needs_suite`, it takes the PRISM instances.
 
-    If it `has_parts`, it takes the words of `--only`.
+    If it `has_parts`, it takes the words of `--only`. If it `needs_pomdps`, it takes their folder.
     """
 
     module: str
     function: str
     needs_suite: bool = False
     has_parts: bool = False
+    needs_pomdps: bool = False
 
     def load(self) -> Callable[..., None]:
         """Import the function. This comes late, so that a section needs only its own peers."""
@@ -58,6 +59,9 @@ SECTIONS = {
     "policy-files": Section("results", "reading"),
     "saved-policies": Section("policies", "saved_policies"),
     "everything": Section("everything", "everything", has_parts=True),
+    "pomdp-values": Section("pomdp", "values", needs_pomdps=True),
+    "pomdp-sarsop": Section("pomdp", "against_sarsop", needs_pomdps=True),
+    "pomdp-first": Section("pomdp", "first_runs"),
     "prism-values": Section("prism", "values", needs_suite=True),
     "prism-storm": Section("prism", "against_storm"),
     "prism-properties": Section("prism_properties", "against_storm"),
@@ -81,6 +85,12 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="FOLDER",
         help=f"a checkout of {prism_suite.URL}, which some sections need",
+    )
+    parser.add_argument(
+        "--pomdps",
+        type=Path,
+        metavar="FOLDER",
+        help="public .pomdp files with an expected.json, which some sections need",
     )
     parser.add_argument(
         "--most-states",
@@ -108,6 +118,8 @@ def main() -> None:
             parser.error(f"there is no section {name}")
         if SECTIONS[name].needs_suite and options.prism_suite is None:
             parser.error(f"the section {name} {_NEEDS_SUITE}")
+        if SECTIONS[name].needs_pomdps and options.pomdps is None:
+            parser.error(f"the section {name} needs --pomdps FOLDER")
     names = options.sections or list(SECTIONS)
 
     instances = None
@@ -123,6 +135,10 @@ def main() -> None:
         print(f"\n## {name}\n", flush=True)
         if section.has_parts:
             section.load()(options.only)
+        elif section.needs_pomdps and options.pomdps is None:
+            print("Skipped: this section needs --pomdps FOLDER")
+        elif section.needs_pomdps:
+            section.load()(options.pomdps)
         elif not section.needs_suite:
             section.load()()
         elif instances is None:
