@@ -41,7 +41,6 @@ from mdpkit.sweeps.result import MEASURE_BOUND, Sweep
 from mdpkit.sweeps.sweep import run_sweep
 
 _SUMMARY_DIGITS = {"mean": 6, "standard_error": 2, "low": 6, "high": 6, "share": 4}
-_ENDS = ("lower", "upper")
 _HEADINGS = {"low": "2.5%", "high": "97.5%", "share": "share_best"}
 
 
@@ -242,14 +241,13 @@ def _write_summary(table: Sweep, out: TextIO) -> None:
 
 def _table_cells(row: dict[str, Any], figures: tuple[str, ...] = ()) -> list[Cell]:
     """Return a row's cells, with its values rounded to what its error bound supports."""
-    has_both_ends = "observed_value" in figures and all(end in figures for end in _ENDS)
+    bounds = _bounds_of_pomdp(row, figures)
 
     def text_of(column: str, value: Any) -> str:
+        if column in bounds:
+            return RightAligned(bounds[column])
         if column in ("initial_value", "mean_value"):
             return figure(value, row["error_bound"] or 0.0)
-        if column in _ENDS and column in figures and value is not None and has_both_ends:
-            ends = rounded_outwards(*(row[end] for end in _ENDS))
-            return RightAligned(ends[_ENDS.index(column)])
         if column in figures and not isinstance(value, bool):
             return figure(
                 value, row.get("error_bound" if column == "answer" else MEASURE_BOUND) or 0.0
@@ -261,6 +259,16 @@ def _table_cells(row: dict[str, Any], figures: tuple[str, ...] = ()) -> list[Cel
         return RightAligned(bound(value) if column in ("error_bound", MEASURE_BOUND) else value)
 
     return [(column, text_of(column, value)) for column, value in row.items()]
+
+
+def _bounds_of_pomdp(row: dict[str, Any], figures: tuple[str, ...]) -> dict[str, str]:
+    """Return the texts of a POMDP's bounds, one of which is its value. Other rows have none."""
+    ends = [row[key] if key in figures else None for key in ("lower", "upper", "observed_value")]
+    if None in ends:
+        return {}
+    lower, upper = rounded_outwards(row["lower"], row["upper"])
+    value = lower if row["initial_value"] == row["lower"] else upper
+    return {"lower": lower, "upper": upper, "initial_value": value}
 
 
 def _conclude(table: Sweep) -> None:

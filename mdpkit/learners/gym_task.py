@@ -236,7 +236,8 @@ def _check_environment(env: Any) -> None:
 
 def _model_of(env: Any) -> MDP | None:
     """Return the model of an environment from `to_gymnasium`, and None for any other."""
-    model = getattr(getattr(env, "unwrapped", env), "mdp", None)
+    inner = getattr(env, "unwrapped", env)
+    model = getattr(getattr(inner, "pomdp", inner), "mdp", None)
     return model if isinstance(model, MDP) else None
 
 

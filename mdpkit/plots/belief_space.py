@@ -78,7 +78,8 @@ def plot_beliefs(
     mdp = solution.pomdp.mdp
     view = _view(solution, states_to_plot(solution.pomdp, fix, time), time or 0)
     if axes is None:
-        axes = panels(2, mdp.name, (5.6, 4.4))
+        title = ", ".join(filter(None, [mdp.name, state_label(dict(fix or {}))]))
+        axes = panels(2, title, (5.6, 4.4))
     elif len(axes) < 2:
         raise input_error("this plot needs two axes, for the value and for the action")
     value_axes, action_axes = axes[:2]

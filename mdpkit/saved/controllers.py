@@ -9,7 +9,13 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.columns import Coded
 from mdpkit.base.errors import ROOT, SpecError, input_error
 from mdpkit.base.text import quote
-from mdpkit.model.hidden.controller import Controller, Observation, Observations, controller_of
+from mdpkit.model.hidden.controller import (
+    TO_SEE_THE_STATE,
+    Controller,
+    Observation,
+    Observations,
+    controller_of,
+)
 from mdpkit.saved.decisions import with_choices
 from mdpkit.saved.json_rows import check_version, choices_by_label
 from mdpkit.saved.rows import is_integer_text, literal
@@ -26,7 +32,7 @@ def needs_the_state(policy: str) -> SpecError:
     """The error for an MDP's policy that is given to a POMDP."""
     return input_error(
         f"{policy} chooses by the state, which this model hides",
-        remedy="With --observed, or `pomdp.mdp` in Python, the state is in sight.",
+        remedy=TO_SEE_THE_STATE,
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import Problems, input_error
 from mdpkit.base.text import listing, quote
+from mdpkit.model.hidden.controller import TO_SEE_THE_STATE
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.labels import in_order
 from mdpkit.model.mdp import MDP
@@ -18,10 +19,8 @@ from mdpkit.model.mdp import MDP
 def check_observed(given: object, job: str) -> None:
     """Refuse a POMDP or a result for one, since the function called `job` needs the state."""
     if isinstance(getattr(given, "pomdp", given), POMDP):
-        raise input_error(
-            f"{job} does not apply to a partially observable model",
-            remedy="`pomdp.mdp` is the same model with the state in sight, as is --observed.",
-        )
+        message = f"{job} does not apply to a model with observations"
+        raise input_error(message, remedy=TO_SEE_THE_STATE)
 
 
 def refuse_for_pomdp(given: Mapping[str, object]) -> None:
@@ -29,8 +28,8 @@ def refuse_for_pomdp(given: Mapping[str, object]) -> None:
     if names := [name for name, value in given.items() if value]:
         verb = "does" if len(names) == 1 else "do"
         raise input_error(
-            f"{listing(names)} {verb} not apply to a partially observable model",
-            remedy="With --observed, or `pomdp.mdp` in Python, the state is in sight.",
+            f"{listing(names)} {verb} not apply to a model with observations",
+            remedy=TO_SEE_THE_STATE,
         )
 
 

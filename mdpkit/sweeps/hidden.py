@@ -51,11 +51,11 @@ def _optimum(pomdp: POMDP, keywords: Mapping[str, Any]) -> dict[str, Any]:
     except ConvergenceError as error:
         solution, result = cast(POMDPSolution, error.result), _missed(error)
     result |= {
-        "initial_value": solution.initial_value,
-        "error_bound": solution.error_bound,
+        "initial_value": float(solution.initial_value),
+        "error_bound": float(solution.error_bound),
         "bounds": {
-            "lower": solution.lower,
-            "upper": solution.upper,
+            "lower": float(solution.lower),
+            "upper": float(solution.upper),
             "observed_value": solution.observed_value,
         },
         "start_actions": {str(solution.controller.action()): 1.0},

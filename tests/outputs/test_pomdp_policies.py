@@ -217,7 +217,8 @@ def test_a_comparison_mixes_proofs_and_estimates(solution):
 def test_the_environment_shows_only_observations():
     from gymnasium.utils.env_checker import check_env
 
-    pomdp, controller = machine(), Controller.from_nodes(MENDING)
+    pomdp = machine()
+    controller = Controller.from_nodes(MENDING).over(pomdp.actions, pomdp.observations)
     env = mdpkit.to_gymnasium(pomdp)
     check_env(env, skip_render_check=True)
     costs = []
@@ -229,9 +230,7 @@ def test_the_environment_shows_only_observations():
             action = pomdp.actions.index(controller.action(node))
             observation, reward, is_over, _, info = env.step(action)
             cost -= reward * 0.9 ** (info["time"] - 1)
-            node = controller.over(pomdp.actions, pomdp.observations).next(
-                node, pomdp.observations[observation]
-            )
+            node = controller.next(node, pomdp.observations[observation])
         costs.append(cost)
     assert info.keys() == {"action_mask", "time"}
     assert abs(np.mean(costs) - mending_cost()) < 4 * np.std(costs) / len(costs) ** 0.5

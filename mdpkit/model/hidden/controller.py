@@ -22,6 +22,8 @@ Observation = Name | Mapping[str, Any] | None
 """A name; or in the rule form, each observed value by its name. Nothing is None, or is `{}`."""
 
 NOTHING = "nothing observed"
+TO_SEE_THE_STATE = "With --observed, or `pomdp.mdp` in Python, the state is in sight."
+"""The remedy wherever something needs the state of a POMDP."""
 _FORM_OF_A_NODE = 'A node is like {"action": "listen", "next": {"heard=0": 1, "heard=1": 2}}.'
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from mdpkit.base.arrays import any_in_rows, lengths_of, offsets_of, ranges
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import quote
+from mdpkit.model.hidden.controller import TO_SEE_THE_STATE
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.policy import Policy
 
@@ -33,6 +34,6 @@ def check_blind(pomdp: POMDP, policy: Policy, name: str) -> None:
             when = f" at time {time}" if time else ""
             raise input_error(
                 f"the policy {quote(name)} depends on the hidden state",
-                remedy="With --observed, or `pomdp.mdp` in Python, the state is in sight.",
+                remedy=TO_SEE_THE_STATE,
                 witness=f"it chooses differently in {first} and in {second}{when}",
             )
