@@ -126,7 +126,8 @@ def learn(
         LimitError: The tables or the history would be too large.
         DivergenceError: The values grew far beyond any possible return.
     """
-    check_observed(model, "learn")
+    if not hasattr(model, "observation_space"):  # The environment of a POMDP will do.
+        check_observed(model, "learn")
     learner = learner_named(method)
     learner_options = {
         "step_size": step_size,

@@ -63,12 +63,24 @@ class _View:
     @property
     def labels(self) -> list[str]:
         """The name of each state, by only the variables in which they differ."""
-        states = self.solution.pomdp.states
-        if not isinstance(states, VariableStates):
-            return [states.label(state) for state in self.states]
-        values = [spread(state) for state in states.at(self.states) if isinstance(state, dict)]
-        names = [name for name in states.variables if len({own[name] for own in values}) > 1]
-        return [state_label({name: own[name] for name in names}) for own in values]
+        if not self.solution.pomdp.states.variables:
+            return [self.solution.pomdp.states.label(state) for state in self.states]
+        shared = self.shared_values
+        return [
+            state_label({name: value for name, value in own.items() if name not in shared})
+            for own in self._variables
+        ]
+
+    @property
+    def shared_values(self) -> dict[str, Any]:
+        """The variables that are the same in all the states, if the model has variables."""
+        first, *others = self._variables or [{}]
+        return {key: item for key, item in first.items() if all(own[key] == item for own in others)}
+
+    @property
+    def _variables(self) -> list[dict[str, Any]]:
+        states = self.solution.pomdp.states.at(self.states)
+        return [spread(state) for state in states if isinstance(state, dict)]
 
 
 def plot_beliefs(
@@ -78,7 +90,7 @@ def plot_beliefs(
     mdp = solution.pomdp.mdp
     view = _view(solution, states_to_plot(solution.pomdp, fix, time), time or 0)
     if axes is None:
-        title = ", ".join(filter(None, [mdp.name, state_label(dict(fix or {}))]))
+        title = ", ".join(filter(None, [mdp.name, state_label(view.shared_values)]))
         axes = panels(2, title, (5.6, 4.4))
     elif len(axes) < 2:
         raise input_error("this plot needs two axes, for the value and for the action")

@@ -37,7 +37,7 @@ def controller_drawing(graph: Any) -> Drawing:
 def _label(observations: list[str]) -> str:
     named = [shorten(each, 40) for each in observations[:_MOST_OBSERVATIONS_NAMED]]
     n_others = len(observations) - len(named)
-    return " or ".join(named + ([f"{n_others:,} more"] if n_others else []))
+    return " or ".join(named) + (f" (+{n_others:,} more)" if n_others else "")
 
 
 def _pale(colour: str) -> str:

@@ -265,6 +265,8 @@ def plot_sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If matplotlib is not installed.
     """
+    if not isinstance(sweep, Sweep):
+        raise input_error(f"plot_sweep needs the result of sweep, not {type(sweep).__name__}")
     ax = axes_for(ax)
     names = [name for name in sweep.names if name not in sweep.sampled]
     other_names = names if sweep.sampled else names[:-1]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mdpkit.base.errors import input_error
 from mdpkit.base.extras import import_optional
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
@@ -33,6 +34,8 @@ def to_gymnasium(mdp: MDP | POMDP, *, max_steps: int | None = None) -> Any:
         SpecError: Gymnasium is not installed, every start state is terminal, or without a
             discount a step can last for ever.
     """
+    if not isinstance(mdp, MDP | POMDP):
+        raise input_error(f"to_gymnasium needs a model, not {type(mdp).__name__}")
     import_optional("gymnasium", "to_gymnasium")
     if isinstance(mdp, POMDP):
         from mdpkit.simulation.hidden.gym_env import HiddenEnv

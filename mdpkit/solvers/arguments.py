@@ -33,9 +33,10 @@ def refuse_for_pomdp(given: Mapping[str, object]) -> None:
         )
 
 
-def check_model(mdp: object, job: str) -> None:
-    """Refuse anything but an MDP with a criterion. `job` is the function that needs one."""
-    check_observed(mdp, job)
+def check_model(mdp: object, job: str | None = None) -> None:
+    """Refuse anything but an MDP with a criterion. `job` names a function that takes no POMDP."""
+    if job is not None:
+        check_observed(mdp, job)
     if not isinstance(mdp, MDP):
         message = f"an MDP is needed, not {type(mdp).__name__}"
         raise input_error(message, remedy="Make one with load or from_spec.")

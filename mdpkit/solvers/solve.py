@@ -54,7 +54,7 @@ def solve(
     """Find the optimal values and policy of an MDP. `mdpkit.solve` explains the arguments."""
     has_properties = isinstance(mdp, MDP) and isinstance(mdp.criterion, Properties)
     if not has_properties:
-        check_model(mdp, "solve")
+        check_model(mdp)
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     name, chosen = named_method(method, METHODS)
     if has_properties:
@@ -99,7 +99,7 @@ def evaluate(
     tuning: Tuning = DEFAULT_TUNING,
 ) -> Solution:
     """Find the values of a policy in an MDP. `mdpkit.evaluate` explains the arguments."""
-    check_model(mdp, "evaluate")
+    check_model(mdp)
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     name, chosen = named_method(method, EVALUATION_ALIASES | METHODS)
     if mdp.horizon is not None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
+from mdpkit.base.clock import seconds_left
+from mdpkit.base.errors import LimitError
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.simulation.hidden.evaluate import evaluate_pomdp
 from mdpkit.simulation.hidden.evaluation import POMDPEvaluation
@@ -10,7 +12,8 @@ from mdpkit.simulation.hidden.policies import is_optimum
 from mdpkit.solvers.arguments import refuse_for_pomdp
 from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.beliefs.solve import solve_pomdp
-from mdpkit.solvers.solution import ConvergenceError
+from mdpkit.solvers.controllers.exact import MOST_FOR_MEASURES, evaluate_exactly
+from mdpkit.solvers.solution import ConvergenceError, Solution
 
 _SEED = 0
 """Every estimate has this seed, so that a sweep can be repeated and its curves are smooth."""
@@ -62,15 +65,20 @@ def _optimum(pomdp: POMDP, keywords: Mapping[str, Any]) -> dict[str, Any]:
     }
     question = pomdp.mdp.question
     if (question.measures or question.summary) and "error" not in result:
-        result |= _measures(evaluate_pomdp(pomdp, solution, threads=keywords["threads"]))
+        settings = {"threads": keywords["threads"], "time_limit": seconds_left()}
+        try:
+            followed = evaluate_exactly(pomdp, solution.controller, MOST_FOR_MEASURES, **settings)
+        except (LimitError, ConvergenceError) as error:
+            return result | _missed(f"there are no measures: {str(error).splitlines()[0]}")
+        result |= _measures(followed)
     return result
 
 
-def _missed(error: ConvergenceError) -> dict[str, Any]:
+def _missed(error: ConvergenceError | str) -> dict[str, Any]:
     return {"error": str(error), "is_unconverged": True}
 
 
-def _measures(evaluation: POMDPEvaluation) -> dict[str, Any]:
+def _measures(evaluation: POMDPEvaluation | Solution) -> dict[str, Any]:
     return {
         "measures": evaluation.measures,
         "measure_error_bounds": evaluation.measure_error_bounds,

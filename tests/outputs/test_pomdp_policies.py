@@ -97,6 +97,26 @@ def test_the_solvers_controller_earns_its_bound(solution):
     assert pickle.loads(pickle.dumps(found)).summary == found.summary
 
 
+def test_a_controller_that_is_too_large_is_refused_but_can_be_simulated():
+    pomdp = tiger(limits=mdpkit.Limits(max_states=9))
+    with pytest.raises(mdpkit.LimitError, match=r"(?s)10 pairs of node and state.*simulate"):
+        mdpkit.evaluate(pomdp, Controller.from_nodes(CLASSIC))
+    run = mdpkit.simulate(pomdp, Controller.from_nodes(CLASSIC), seed=0)
+    assert run.exact_value is None
+    assert is_near(run, classic_value())
+
+
+def test_a_run_may_stop_before_its_first_step():
+    rows = [{"from": "a", "to": {"a": 0.5, "end": 0.5}, "reward": 1, "observation": "on"}]
+    spec = {"discount": 1, "terminal": ["end"], "terminal_value": {"end": 3}, "transitions": rows}
+    for initial, value in (("end", 3), ({"a": 0.5, "end": 0.5}, 4)):
+        pomdp = mdpkit.from_spec(spec | {"initial": initial})
+        found = mdpkit.evaluate(pomdp, Controller.from_nodes([{"action": "step"}]))
+        assert found.initial_value == pytest.approx(value)
+        estimate = mdpkit.evaluate(pomdp, "qmdp", seed=0)
+        assert abs(estimate.initial_value - value) <= 4 * estimate.standard_error
+
+
 def test_an_action_that_is_not_available_has_a_witness():
     controller = Controller.from_nodes([{"action": "unscrew"}])
     for follow in (mdpkit.evaluate, mdpkit.simulate):
@@ -110,6 +130,10 @@ def test_a_policy_of_the_spec_must_not_read_the_hidden_state():
     assert mdpkit.evaluate(tiger(), "uniform").initial_value == pytest.approx(-91 / 3 / 0.05)
     with pytest.raises(SpecError, match=r"(?s)depends on the hidden state.*tiger=0.*--observed"):
         mdpkit.evaluate(tiger(), "peek")
+    # Whether the machine is open is known, so a policy may use that. This one never runs it.
+    costs = [0.5, 2, 0.5, 4, 0.5]
+    found = mdpkit.evaluate(machine(), "fuss")
+    assert found.initial_value == pytest.approx(costs @ 0.9 ** np.arange(5))
 
 
 @pytest.mark.parametrize(
@@ -234,6 +258,15 @@ def test_the_environment_shows_only_observations():
         costs.append(cost)
     assert info.keys() == {"action_mask", "time"}
     assert abs(np.mean(costs) - mending_cost()) < 4 * np.std(costs) / len(costs) ** 0.5
+
+
+def test_a_learner_in_the_environment_has_the_models_discount():
+    spec = {"from": "s", "to": "s", "reward": 1, "observation": "same"}
+    env = mdpkit.to_gymnasium(
+        mdpkit.from_spec({"discount": 0.5, "transitions": [spec]}), max_steps=50
+    )
+    learned = mdpkit.learn(env, "q-learning", episodes=5, step_size=0.5, seed=0)
+    assert learned.values[0] == pytest.approx(2)
 
 
 # Files

@@ -87,6 +87,7 @@ def machine(**overrides):
             "unscrew": {"when": "not open", "next": {"open": True}, "cost": 0.5},
             "mend": {"when": "open", "next": {"wear": 0, "open": False}, "cost": "1 + time"},
         },
+        "policies": {"fuss": "mend if open else unscrew"},
     }
     return mdpkit.from_spec(spec, **overrides)
 

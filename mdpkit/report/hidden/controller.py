@@ -71,9 +71,7 @@ def _runs_of_nodes(controller: Controller) -> Iterator[tuple[Array, Array]]:
 
 
 def _actions(controller: Controller, nodes: Array) -> Coded:
-    return Coded(Names(controller.actions).names, controller.node_actions[nodes]).at(
-        np.arange(len(nodes))
-    )
+    return Coded(Names(controller.actions).names, controller.node_actions).at(nodes)
 
 
 def write_nodes(controller: Controller, out: TextIO, most: int | None, *, is_whole: bool) -> None:
@@ -87,7 +85,7 @@ def write_nodes(controller: Controller, out: TextIO, most: int | None, *, is_who
         return [
             ("node", RightAligned(node)),
             ("action", str(controller.action(node))),
-            ("next node", edges if is_whole else shorten(edges, _WIDTH_OF_EDGES)),
+            ("observation -> next node", edges if is_whole else shorten(edges, _WIDTH_OF_EDGES)),
         ]
 
     out.write(f"The controller has {counted(n_nodes, 'node')}, and starts in node 0.\n")
@@ -95,7 +93,7 @@ def write_nodes(controller: Controller, out: TextIO, most: int | None, *, is_who
 
 
 def _edges_text(controller: Controller, node: int) -> str:
-    """Say where a node leads, as in `1 if heard=0; 2 if heard=1`."""
+    """Say where a node leads, as in `heard=0 -> 1; heard=1 -> 2`."""
     own = slice(*controller.offsets[node : node + 2])
     by_target = defaultdict(list)
     for seen, target in zip(
@@ -104,6 +102,4 @@ def _edges_text(controller: Controller, node: int) -> str:
         strict=True,
     ):
         by_target[target].append(controller.observations.labels[seen])
-    if len(by_target) == 1:
-        return str(next(iter(by_target)))
-    return "; ".join(f"{target} if {' or '.join(seen)}" for target, seen in by_target.items())
+    return "; ".join(f"{' or '.join(seen)} -> {target}" for target, seen in by_target.items())

@@ -65,13 +65,15 @@ class POMDPReport:
         question = solution.pomdp.mdp.question
         if not (question.measures or question.summary or long_run):
             return POMDPReport(solution)
-        from mdpkit.solvers.controllers.exact import evaluate_exactly
+        from mdpkit.solvers.controllers.exact import MOST_FOR_MEASURES, evaluate_exactly
 
         try:
-            followed = evaluate_exactly(solution.pomdp, solution.controller, **settings)
+            followed = evaluate_exactly(
+                solution.pomdp, solution.controller, MOST_FOR_MEASURES, **settings
+            )
         except (LimitError, ConvergenceError) as error:
             reason = str(error).splitlines()[0]
-            log.warning("The measures are left out, since %s. `simulate` estimates them.", reason)
+            log.warning("The measures are left out, since %s. Use evaluate or simulate.", reason)
             return POMDPReport(solution)
         measure_facts(followed, long_run=long_run)  # This may refuse, before anything is written.
         return POMDPReport(solution, followed, long_run)

@@ -99,6 +99,7 @@ class POMDPEvaluation(Displayed):
             "estimated": self.is_estimate,
             "error_bound": self.error_bound,
             "standard_error": self.standard_error,
+            "seed": self.evidence.seed if isinstance(self.evidence, POMDPSimulation) else None,
         }
         record["low"], record["high"] = self.interval
         record |= {f"measures.{name}": mean for name, mean in self.measures.items()}

@@ -1,7 +1,7 @@
 """The result of `simulate` for a POMDP."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -80,10 +80,8 @@ class POMDPSimulation(Returns):
     def _exact(self) -> Solution | None:
         if isinstance(self.policy, BeliefPolicy):
             return None
-        limits = self.mdp.limits
-        most = min(limits.max_transitions, _MOST_EXACT_TRANSITIONS)
         try:
-            return evaluate_exactly(self.pomdp, self.policy, replace(limits, max_transitions=most))
+            return evaluate_exactly(self.pomdp, self.policy, _MOST_EXACT_TRANSITIONS)
         except (SpecError, ConvergenceError):
             return None
 
