@@ -16,7 +16,8 @@ _SHARE_OF_WHITE = 0.65
 def controller_drawing(graph: Any) -> Drawing:
     """Return the drawing of a controller's graph. Edges between the same nodes share an arrow."""
     drawing = Drawing(graph.graph["name"])
-    actions = dict.fromkeys(action for _, action in graph.nodes(data="action"))
+    taken = {action for _, action in graph.nodes(data="action")}
+    actions = [action for action in graph.graph["actions"] if action in taken]
     fills = {action: _pale(COLOURS[at % len(COLOURS)]) for at, action in enumerate(actions)}
     for node, attributes in graph.nodes(data=True):
         drawing.nodes[f"n{node}"] = Node(

@@ -16,6 +16,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from mdpkit.base.errors import input_error
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.text import counted, listing, near_twins, quote
 from mdpkit.model.criterion import Criterion, checked_criterion
@@ -91,6 +92,8 @@ def estimate(
             seems to be spelt in two ways.
         LimitError: If the file is larger than `limits` allows.
     """
+    if not isinstance(log, str | os.PathLike):
+        raise input_error(f"estimate needs the path of a log, not {type(log).__name__}")
     criterion = checked_criterion(discount, horizon, average)
     names = ColumnNames(state, next_state, action, reward, cost, ended)
     observed = read_log(os.fspath(log), names, encoding, sheet, limits)

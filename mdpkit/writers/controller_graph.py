@@ -37,7 +37,7 @@ def controller_graph(pomdp: POMDP, policy: Any, max_edges: int) -> Any:
         is_kept = _likeliest_nodes(controller, _visits(pomdp, controller), max_edges)
         name += f"the likeliest {is_kept.sum():,} of the controller's {len(controller):,} nodes"
 
-    graph = nx.MultiDiGraph(name=name, controller_nodes=len(controller))
+    graph = nx.MultiDiGraph(name=name, controller_nodes=len(controller), actions=pomdp.actions)
     nodes = np.flatnonzero(is_kept)
     for node in nodes.tolist():
         graph.add_node(node, action=controller.action(node), initial=node == 0, partial=False)

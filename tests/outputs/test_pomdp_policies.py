@@ -375,6 +375,7 @@ def test_arguments_that_do_not_apply(solution):
         "chooses by the state": lambda: mdpkit.simulate(pomdp, solution.observed),
         "is a controller": lambda: mdpkit.simulate(pomdp.mdp, solution),
         "evaluated exactly": lambda: mdpkit.evaluate(pomdp.mdp, "deaf", seed=1),
+        "estimate needs the path": lambda: mdpkit.estimate(pomdp, discount=0.9),
         "needs a policy": lambda: mdpkit.evaluate(pomdp),
     }
     for words, call in refusals.items():
