@@ -16,7 +16,7 @@ import mdpkit
 from benchmarks.measure import MDPKIT, SMALL_SOLVE, header, process, race, ratio_title, row, timed
 
 _SARSOP_SECONDS = 10
-_ROUNDS_FOR_VALUES = 5
+_SECONDS_FOR_VALUES = 1
 _ROUNDING_OF_REFERENCES = 1e-12
 
 
@@ -38,7 +38,7 @@ def values(folder: Path) -> None:
     for name, known in _expected(folder).items():
         path, checks, bounds = folder / f"{name}.pomdp", [], ["", "", ""]
         if "tightest" in known:
-            own = _solved(path, {}, tolerance=1e-7, max_iterations=_ROUNDS_FOR_VALUES)
+            own = _solved(path, {}, tolerance=1e-7, time_limit=_SECONDS_FOR_VALUES)
             intervals = [known[key] for key in ("tightest", "sarsop") if key in known]
             checks += [own.lower <= high and low <= own.upper for low, high in intervals]
             bounds = [f"{own.lower:.8g}", f"{own.upper:.8g}", str(known["tightest"])]

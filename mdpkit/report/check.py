@@ -91,7 +91,9 @@ def _sizes(mdp: MDP) -> dict[str, int]:
 
 def _hidden(pomdp: POMDP) -> dict[str, Any]:
     """The observations, and the blocks of states within one of which each belief lies."""
-    sizes = np.bincount(pomdp.in_blocks[1])
+    states, blocks = pomdp.in_blocks
+    # Without a horizon, the start's own block would only count its states twice.
+    sizes = np.unique(blocks[(states.times > 0) | bool(pomdp.horizon)], return_counts=True)[1]
     return {
         "observations": len(pomdp.observations),
         "blocks": len(sizes),

@@ -199,7 +199,7 @@ def test_the_proofs_do_not_take_the_search_at_its_word():
     layout, run = lay_out(*tiger.in_blocks, 0.95, None), running.Runner(None)
     search = Search(layout, np.full(layout.n_pairs, 200.0), run, lambda work: False)
     while search.gap > 1e-4:
-        search.advance(1e-4, np.inf)
+        search.advance(1e-4)
     graph, plans, rng = search.store.graph, search.store.plans, np.random.default_rng(0)
     for noise in (0, 1e-3, 1):
         values = plans.values + noise * rng.random(len(plans.values))

@@ -1,8 +1,8 @@
 """Policy iteration on the upper bound, over the links that it has.
 
 A sweep looks one step further, and the corners move only once a round. Near discount 1 that is far
-too slow. With its links fixed, the upper bound is the value of an ordinary MDP, whose states are the
-edges and whose actions are their slots. So a few linear solves take it to its limit.
+too slow. With its links fixed, the upper bound is the value of an ordinary MDP, whose states are
+the edges and whose actions are their slots. So a few linear solves take it to its limit.
 """
 
 from collections.abc import Callable
@@ -67,7 +67,7 @@ def look_ahead_of_rows(
     result: Array,
     is_choosing: bool,
 ) -> None:
-    """What each row with edges expects after its step, discounted, if rows have the bounds `source`.
+    """What each row with edges expects after its step, discounted, given the bounds `source`.
 
     Each edge keeps to its `top` slot, unless that is being chosen afresh.
     """

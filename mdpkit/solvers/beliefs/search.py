@@ -19,21 +19,21 @@ from mdpkit.solvers.beliefs.running import Runner
 from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, IN_VAIN, NODES, ROWS, SLOTS, WORK, Store
 from mdpkit.solvers.beliefs.upper import back_up_corners, sweep_links
 
-# Each of these shares is of the gap at the start.
-DIVE_SHARE = 0.25
+# These were tuned on the benchmark `pomdp-sarsop`. Shares are of the gap at the start.
+_DIVE_SHARE = 0.25
 """A dive ends where the discounted gap is below this."""
-HORIZON_SHARE = 0.05
-"""The same under a horizon."""
-ROUGH_SHARE = 0.007
+_HORIZON_SHARE = 0.05
+"""The same under a horizon. A belief is then of no use at any other time, so dives go deep."""
+_ROUGH_SHARE = 0.007
 """Rounded beliefs, and unfinished sweeps and linear solves, may each cost about this much."""
-GAIN_SHARE = 0.02
+_GAIN_SHARE = 0.02
 """The plans that are not worth adding may cost this much."""
 
-MOST_NEW_NODES = 20
-DIVING = 0.8
+_MOST_NEW_NODES = 20
+_DIVING = 0.8
 """The work for dives, as a multiple of that for the upkeep."""
-MOST_SWEEPS = 50
-MOST_SOLVER_STEPS = 30
+_MOST_SWEEPS = 50
+_MOST_SOLVER_STEPS = 30
 _MOST_SLOTS_FOR_ALL_CORNERS = 300_000
 _MOST_DIVES = 200_000
 _MOST_WORK_FOR_CORNERS = 3e9
@@ -70,7 +70,7 @@ class Search:
         self._dive = Dive(self._root, 0.0, 0, 0, 1.0, 0.0)
         self._improve(np.array([self._root]))
         self._inform_corners()
-        self._first_gap, self._upkeep = self.gap, 0
+        self._first_gap, self._upkeep = max(self.gap, np.finfo(float).tiny), 0
 
     def _add_root(self) -> int:
         """The start is kept exactly. Its bounds are unknown, so each action will get a row."""
@@ -128,7 +128,7 @@ class Search:
             falls = np.maximum(corners - backed, 0)
             # What all of them fall by, they would go on falling by at every step to come.
             corners -= falls + falls.min() * (self._duration - 1)
-            is_settled = np.ptp(falls) * self._duration <= ROUGH_SHARE * max(self.gap, 0)
+            is_settled = np.ptp(falls) * self._duration <= _ROUGH_SHARE * max(self.gap, 0)
             if is_settled or self.work - began > _MOST_WORK_FOR_CORNERS:
                 break
         store.graph.rows["upper"][: len(corners)] = corners
@@ -161,48 +161,56 @@ class Search:
             if self._must_stop() or (aim > -math.inf and self.gap <= aim):
                 return
 
-    def advance(self, aim: float, most_work: float) -> None:
-        """Make one round, unless the gap comes down to the aim first or the work runs out."""
-        store, gap, n_nodes = self.store, self.gap, self.store.used[NODES]
-        round_began, upper = self.work, self.upper
-        rough = ROUGH_SHARE * gap / self._duration
-        # What rounding a belief drops is valued by the corners, at about the first gap.
-        resolution = 2.0 ** math.floor(math.log2(max(rough / max(self._first_gap, gap), 1e-13)))
-        least_gain = GAIN_SHARE * gap / self._duration
-        patience = (2 + int(n_nodes) // 16) << min(self.n_idle_rounds, 20)
-        ends = DIVE_SHARE * gap, MOST_NEW_NODES, patience
-        if self._layout.has_horizon:  # A belief is of no use at any other time, so dives go deep.
-            ends = HORIZON_SHARE * gap, len(store.scratch.path), patience
-        self._dive, store.used[IN_VAIN] = Dive(self._root, *ends, resolution, least_gain), 0
-        for_dives = self.work + DIVING * self._upkeep * 2**self.n_idle_rounds + 1
-        self._improve(np.full(_MOST_DIVES, DIVE), min(for_dives, most_work), aim)
-        if self.gap <= aim or self._must_stop() or self.work >= most_work:
+    def advance(self, aim: float) -> None:
+        """Make one round, unless the gap comes down to the aim first, or it is time to stop."""
+        began, gap, upper, n_nodes = self.work, self.gap, self.upper, self.store.used[NODES]
+        self._dive = self._dive_for(gap)
+        self.store.used[IN_VAIN] = 0
+        for_dives = _DIVING * self._upkeep * 2**self.n_idle_rounds + 1
+        self._improve(np.full(_MOST_DIVES, DIVE), self.work + for_dives, aim)
+        if self.gap <= aim or self._must_stop():
             return
-
-        began = self.work
-        self._publish_corners()
-        store.graph.slots["seen"][: store.used[SLOTS]] = 0
-        n_corners = self._model.blocks["states"][-1]
-        others = np.arange(store.used[NODES] - 1, n_corners - 1, -1)
-        corners = np.union1d(self._linked_corners, self.keeper.visited)
-        self._improve(np.append(others, corners[corners < n_corners][::-1]), most_work)
-        if not self._must_stop():
-            self._run(sweep_links, store.graph, self._model.discount, rough / 2, MOST_SWEEPS)
-        if self.gap > aim and not self._must_stop():
-            self.keeper.close(ROUGH_SHARE * gap, MOST_SOLVER_STEPS, self._must_stop)
-        self._upkeep = self.work - began
-        self._settle_upper(gap, upper - self.upper, self.work - round_began)
-        is_idle = store.used[NODES] == n_nodes and self.gap > gap * (1 - 0.1 / self._duration)
+        dived = self.work
+        self._keep_up(gap, aim)
+        self._upkeep = self.work - dived
+        self._settle_upper(gap, upper - self.upper, self.work - began)
+        is_idle = self.store.used[NODES] == n_nodes and self.gap > gap * (1 - 0.1 / self._duration)
         self.n_idle_rounds = self.n_idle_rounds + 1 if is_idle else 0
 
+    def _dive_for(self, gap: float) -> Dive:
+        # What rounding a belief drops is valued by the corners, at about the first gap.
+        resolution = _ROUGH_SHARE * min(gap / self._first_gap, 1) / self._duration
+        has_horizon = self._layout.has_horizon
+        return Dive(
+            root=self._root,
+            gap=gap * (_HORIZON_SHARE if has_horizon else _DIVE_SHARE),
+            most_new=len(self.store.scratch.path) if has_horizon else _MOST_NEW_NODES,
+            patience=(2 + int(self.store.used[NODES]) // 16) << self.n_idle_rounds,
+            resolution=2.0 ** math.floor(math.log2(max(resolution, 1e-13))),
+            least_gain=_GAIN_SHARE * gap / self._duration,
+        )
+
+    def _keep_up(self, gap: float, aim: float) -> None:
+        store, n_corners = self.store, self._model.blocks["states"][-1]
+        self._publish_corners()
+        store.graph.slots["seen"][: store.used[SLOTS]] = 0
+        newest_first = np.arange(store.used[NODES] - 1, n_corners - 1, -1)
+        corners = np.union1d(self._linked_corners, self.keeper.visited)
+        self._improve(np.append(newest_first, corners[corners < n_corners][::-1]))
+        if not self._must_stop():
+            enough = _ROUGH_SHARE * gap / self._duration / 2
+            self._run(sweep_links, store.graph, self._model.discount, enough, _MOST_SWEEPS)
+        if self.gap > aim and not self._must_stop():
+            self.keeper.close(_ROUGH_SHARE * gap, _MOST_SOLVER_STEPS, self._must_stop)
+
     def _settle_upper(self, gap: float, gained: float, work: int) -> None:
-        """Try policy iteration on the upper bound. Where the round did better, try it less often."""
+        """Try policy iteration on the upper bound, and less often if the round did better."""
         self._rounds_to_skip -= 1
         if self._layout.has_horizon or self._rounds_to_skip >= 0 or self._must_stop():
             return
         began, upper = self.work, self.upper
         parts = self._model, self.store, self._run
-        settle_upper(*parts, ROUGH_SHARE * gap, MOST_SOLVER_STEPS, self._must_stop)
+        settle_upper(*parts, _ROUGH_SHARE * gap, _MOST_SOLVER_STEPS, self._must_stop)
         self._publish_corners()
         has_paid = (upper - self.upper) * work >= gained * (self.work - began)
         self._rounds_to_skip = self._last_skipped = 0 if has_paid else 2 * self._last_skipped + 2

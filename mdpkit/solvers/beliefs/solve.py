@@ -36,6 +36,7 @@ _PLAIN_SLOWER = 300
 """Plain Python takes about this many times as long for a step."""
 _PLAIN_WORK = 1e6, 1e7
 """The steps that are as long in plain Python as loading the kernels, and a third of compiling."""
+_MOST_ENTRIES_FOR_PLAIN = 1_000
 _MOST_BYTES = 3 * 2**30
 _MOST_IDLE_ROUNDS = 14
 
@@ -92,19 +93,24 @@ class _Solve:
         self._layout = layout = lay_out(*pomdp.in_blocks, mdp.discount, mdp.horizon)
         self._plain_work = _PLAIN_WORK[not is_cached(improve_nodes)]
         n_entries = len(layout.dynamics.steps) + len(layout.dynamics.signals)
-        self._pause(n_entries * 1_000)
+        if n_entries > _MOST_ENTRIES_FOR_PLAIN:
+            run.compile()
         self._search = Search(layout, _first_corners(layout, observed), run, self._pause)
 
     def _pause(self, work: int) -> bool:
         """Between two calls of a kernel: compile them if it is time to, and say whether to stop."""
         if not self._run.is_compiled and work > self._plain_work:
             self._run.compile()
-        return self._out_of_time() is not None
+        return self._limit_reached(work) is not None
 
-    def _out_of_time(self) -> str | None:
-        """Compiling happens only once, and so does not count."""
-        monitor = self._monitor
-        return replace(monitor, started=monitor.started + self._run.seconds_compiling).out_of_time()
+    def _limit_reached(self, work: int) -> str | None:
+        monitor, run = self._monitor, self._run
+        if monitor.time_limit is None and monitor.max_iterations is None:
+            has_no_numba = not run.is_compiled and work > self._plain_work
+            if work * (_PLAIN_SLOWER if has_no_numba else 1) >= _DEFAULT_WORK:
+                return "about a minute's work was done, and a time limit would allow more"
+        # Compiling happens only once, and so does not count.
+        return replace(monitor, started=monitor.started + run.seconds_compiling).out_of_time()
 
     def _allowed(self, lower: float, upper: float) -> float:
         """The tolerance, relative to the least size that the value may have."""
@@ -126,26 +132,17 @@ class _Solve:
                     failure = failure or "rounding allows no smaller gap"
                     return self._solution(lower, upper, converged=False), failure
                 continue
-            search.advance(aim, self._most_work)
+            search.advance(aim)
             self._monitor.count(POMDPSolution.method, np.zeros(0), np.zeros(0), lambda: search.gap)
             failure = self._why_stop()
 
-    @property
-    def _most_work(self) -> float:
-        monitor = self._monitor
-        if monitor.time_limit is not None or monitor.max_iterations is not None:
-            return math.inf
-        is_plain = not self._run.is_compiled and self._search.work > self._plain_work
-        return _DEFAULT_WORK / (_PLAIN_SLOWER if is_plain else 1)
-
     def _why_stop(self) -> str | None:
-        if self._search.work >= self._most_work:
-            return "about a minute's work was done, and a time limit would allow more"
         if self._search.store.n_bytes > _MOST_BYTES:
             return f"the search holds {_MOST_BYTES // 2**30} GB, which is its limit"
         if self._search.n_idle_rounds >= _MOST_IDLE_ROUNDS:
             return "the bounds come no closer"
-        return self._out_of_time() or replace(self._monitor, time_limit=None).why_stop()
+        of_iterations = replace(self._monitor, time_limit=None).why_stop()
+        return self._limit_reached(self._search.work) or of_iterations
 
     def _proved(self) -> tuple[float, float]:
         search, layout, run = self._search, self._layout, self._run
