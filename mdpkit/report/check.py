@@ -93,7 +93,8 @@ def _hidden(pomdp: POMDP) -> dict[str, Any]:
     """The observations, and the blocks of states within one of which each belief lies."""
     states, blocks = pomdp.in_blocks
     # Without a horizon, the start's own block would only count its states twice.
-    sizes = np.unique(blocks[(states.times > 0) | bool(pomdp.horizon)], return_counts=True)[1]
+    is_counted = (states.times == states.times.max(initial=0)) | bool(pomdp.horizon)
+    sizes = np.unique(blocks[is_counted], return_counts=True)[1]
     return {
         "observations": len(pomdp.observations),
         "blocks": len(sizes),
