@@ -149,8 +149,8 @@ def test_points_compiled_together_are_as_if_loaded_alone(monkeypatch, demand):
         for k in range(16)
     ]
     points[2]["demand"] = -1.0
-    loads, build = [], ModelSource.build
-    monkeypatch.setattr(ModelSource, "build", lambda *given: loads.append(1) or build(*given))
+    loads, build = [], ModelSource.build_any
+    monkeypatch.setattr(ModelSource, "build_any", lambda *given: loads.append(1) or build(*given))
     options = {"policy": ["rule", "optimal"], "workers": 1}
     together = mdpkit.sweep(spec, points=points, **options)
     assert (len(loads), together.failures) == (5, 2)  # The trial, and the bad point's quarter.
