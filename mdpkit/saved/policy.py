@@ -98,13 +98,14 @@ class SavedPolicy:
         [code] = self.decisions.sampled(codes, _generator(seed)).tolist()
         return self.actions[code - 1] if code else None
 
-    def lookup(self, states: Any, time: Any = 0, *, seed: Seed | None = None) -> Any:
+    def lookup(self, states: Any, time: Any = None, *, seed: Seed | None = None) -> Any:
         """Look up the `action` in many states at once.
 
         Args:
             states: A pandas frame or a dict of columns, with a column for each variable, or else
                 the column `state`. Other columns are ignored. A list of states will do too.
-            time: One time for all rows, or one for each.
+            time: One time for all rows, or one for each. Under a horizon, the default is the
+                column `time` if there is one. Otherwise it is 0.
             seed: With a whole number or a numpy `Generator`, an action is drawn wherever the policy
                 randomises. Without, such a row gets a dict of probabilities.
 
@@ -122,12 +123,12 @@ class SavedPolicy:
         pandas = import_optional("pandas", "a frame")
         return pandas.Series(actions, query.labels, dtype=object, name="action", copy=False)
 
-    def lookup_choices(self, states: Any, time: Any = 0, *, seed: Seed | None = None) -> Any:
+    def lookup_choices(self, states: Any, time: Any = None, *, seed: Seed | None = None) -> Any:
         """Look up the `choices` in many states at once.
 
         Args:
             states: The states, as for `lookup`.
-            time: One time for all rows, or one for each.
+            time: As for `lookup`.
             seed: As for `lookup`. The same number gives both the same draws.
 
         Returns:

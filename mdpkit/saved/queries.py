@@ -1,6 +1,6 @@
 """The states and times of a batch look-up, in the forms that a user may give them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,10 +24,12 @@ class Query:
     Attributes:
         indices: The index of each row's state.
         labels: The index of the pandas frame or series that had the rows, or else None.
+        rows: The rows as they were given, but as a list if they came from an iterator.
     """
 
     indices: Array
     labels: Any
+    rows: Any
 
     @staticmethod
     def of(states: States, given: Any) -> "Query":
@@ -36,12 +38,14 @@ class Query:
             remedy = "Give a frame, a dict of columns or a list of states."
             raise input_error(f"{quote(given)} is not a batch of states", remedy=remedy)
         labels = given.index if is_pandas(given) else None  # type: ignore[attr-defined]
-        if isinstance(given, Mapping) or hasattr(given, "columns"):
+        if isinstance(given, Iterator):
+            given = list(given)
+        if _has_columns(given):
             indices, state_at = _from_columns(states, given)
         else:
             indices, state_at = _from_list(states, given)
 
-        query = Query(indices, labels)
+        query = Query(indices, labels, given)
         unknown = np.flatnonzero(indices < 0)
         if len(unknown):
             try:
@@ -51,7 +55,9 @@ class Query:
         return query
 
     def checked_times(self, time: Any, horizon: int | None) -> Array | int:
-        """One time for all rows, or an array with a time for each."""
+        """One time for all rows, or an array with a time for each. None is for the rows' own."""
+        if time is None:
+            time = 0 if horizon is None else self._own_times()
         if not np.ndim(time):
             return checked_time(time, horizon)
         times = np.asarray(time)
@@ -66,6 +72,15 @@ class Query:
         if len(wrong):
             raise self._in_rows(wrong, _no_decision(times[wrong[0]], horizon))
         return times.astype(np.int64)
+
+    def _own_times(self) -> Any:
+        """What the rows have under `time`, or 0 if none of them has that."""
+        if _has_columns(self.rows):
+            column = _column(self.rows, "time")
+            return 0 if column is None else column
+        if any(isinstance(row, Mapping) and "time" in row for row in self.rows):
+            return [row.get("time") if isinstance(row, Mapping) else None for row in self.rows]
+        return 0
 
     def _in_rows(self, rows: Array, error: SpecError) -> SpecError:
         """The error of the first of these rows, with where that stands."""
@@ -100,6 +115,10 @@ def _no_decision(time: Any, horizon: int | None) -> SpecError:
 
 _Found = tuple[Array, Callable[[int], Any]]
 """The index of each row's state, or -1, and a function from a row to its state as it was given."""
+
+
+def _has_columns(given: Any) -> bool:
+    return isinstance(given, Mapping) or hasattr(given, "columns")
 
 
 def _from_list(states: States, given: Any) -> _Found:

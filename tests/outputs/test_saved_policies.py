@@ -216,6 +216,17 @@ def test_a_batch_in_every_form(suffix, reloaded):
     assert saved.lookup_choices([STATE])["units[0]"].dtype == np.int64
 
 
+def test_a_column_of_times_is_not_ignored(reloaded):
+    saved = reloaded(solved("inventory"))
+    frame = pd.DataFrame({"stock": [0, 0], "time": [0, 2]})
+    records = frame.to_dict("records")
+    for batch in (frame, frame.set_index("time"), frame.to_dict("list"), records, iter(records)):
+        assert list(saved.lookup(batch)) == ["order(3)", "order(0)"]
+    assert list(saved.lookup_choices(frame)["units"]) == [3, 0]
+    assert list(saved.lookup(frame, time=0)) == ["order(3)", "order(3)"]
+    assert list(reloaded(solved("forest")).lookup({"age": [0], "time": ["noon"]})) == ["wait"]
+
+
 @pytest.mark.parametrize(
     ("batch", "time", "words"),
     [
@@ -231,6 +242,7 @@ def test_a_batch_in_every_form(suffix, reloaded):
         ({"stock": [0, 1]}, [None, 0], "row 0: there is no decision at time None"),
         ({"stock": [0, 1]}, [0], "1 time for 2 states"),
         ({"stock": [0]}, -1, "time -1\n.*from 0 to 2"),
+        ([{"stock": 0, "time": 1}, {"stock": 0}], None, "row 1: there is no decision at time None"),
         ({"stock": [0]}, 0.5, "time 0.5"),
     ],
 )
