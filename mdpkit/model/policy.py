@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, index_type
+from mdpkit.base.arrays import Array, index_type, reduce_rows
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import listing
 from mdpkit.model.mdp import MDP
@@ -262,6 +262,17 @@ class Policy:
         )
         times = f" over {self.n_times} times, at first" if self.n_times > 1 else ""
         return f"<Policy{times} {{{listing(choices, 5)}}}>"
+
+
+def likeliest_actions(policy: Policy, time: int) -> Array:
+    """Return what `action_indices` does. Where the policy draws, that is its likeliest action."""
+    if policy.ranks is not None:
+        return policy.action_indices(time)
+    mdp, weights = policy.mdp, policy.weights_at(time)
+    largest = reduce_rows(np.maximum, weights, mdp.state_offsets, 0.0)
+    rows = np.where(weights == largest[mdp.pair_states], np.arange(mdp.n_pairs), mdp.n_pairs)
+    first = reduce_rows(np.minimum, rows, mdp.state_offsets, mdp.n_pairs)
+    return np.asarray(np.append(mdp.pair_actions, -1)[first])
 
 
 def _uniform_weights(mdp: MDP, time: int) -> Array:

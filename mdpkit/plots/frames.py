@@ -159,6 +159,9 @@ class Frames:
         if len(axes) > 1:
             PolicyView("", grid, actions).draw(self._aspect, axes[1])
             axes[1].set_xlim(ax.get_xlim())
+            if (actions < 0).all():
+                middle = {"ha": "center", "va": "center", "transform": axes[1].transAxes}
+                axes[1].text(0.5, 0.5, "no action yet", color="0.4", **middle)
         return []
 
 

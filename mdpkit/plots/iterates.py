@@ -9,15 +9,15 @@ Any other method is replayed from the history of a solve, whose length is limite
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
 from mdpkit.base.text import counted
-from mdpkit.model.policy import Policy
-from mdpkit.report.slices import likeliest_actions
+from mdpkit.model.policy import Policy, likeliest_actions
 from mdpkit.solvers.criteria.finite_horizon import solve_finite_horizon
 from mdpkit.solvers.criteria.problem import Problem
 from mdpkit.solvers.linear.long_run import APERIODIC_STEP
@@ -53,6 +53,8 @@ class Iterate:
     """Indices into the model's actions, with -1 where there is none, or none is preferred yet."""
     error_bound: float
     """For the states whose true values are finite. Under `average` it is for the gain."""
+    number: int | None = None
+    """How many iterations have been made. The solution and the steps of an induction have none."""
 
 
 def thinned(last: int, most: int) -> list[int]:
@@ -68,7 +70,9 @@ def thinned(last: int, most: int) -> list[int]:
     return kept[1:]
 
 
-def value_iterates(solution: Solution, most: int) -> list[Iterate]:
+def value_iterates(
+    solution: Solution, most: int, most_entries: int = _MOST_SWEPT_ENTRIES
+) -> list[Iterate]:
     """Return the values of 0, some sweeps of value iteration from there, and the solution."""
     mdp = solution.mdp
     model, followed, time_unit = mdp, _followed(solution), 1.0
@@ -78,7 +82,7 @@ def value_iterates(solution: Solution, most: int) -> list[Iterate]:
         followed = None if followed is None else equivalent.policy_of(followed)
     with solving(model) as whole:
         operator = whole if followed is None else whole.induced_by(followed)
-        most_sweeps = np.clip(_MOST_SWEPT_ENTRIES // max(1, operator.n_entries), most, _MOST_SWEEPS)
+        most_sweeps = np.clip(most_entries // max(1, operator.n_entries), most, _MOST_SWEEPS)
 
         def in_user_terms(by_state: Array) -> Array:
             return np.asarray(mdp.sign * by_state[: mdp.n_states] + 0.0)
@@ -100,7 +104,7 @@ def value_iterates(solution: Solution, most: int) -> list[Iterate]:
                 actions = np.append(model.pair_actions, -1)[_preferred_rows(operator, sweep.q)]
             values = _drawn(solution, in_user_terms(sweep.values) / time_unit)
             bound = _error_bound(solution, in_user_terms(sweep.estimate))
-            iterates.append(Iterate(f"iteration {number:,}", values, actions[: len(values)], bound))
+            iterates.append(_numbered(number, values, actions[: len(values)], bound))
     return [*iterates, _final(solution)]
 
 
@@ -139,29 +143,25 @@ def _preferred_rows(operator: Operator, q: Array) -> Array:
 
 
 def method_iterates(
-    solution: Solution, method: MethodName | Method, most: int
+    solution: Solution, method: MethodName | Method, most: int, time_limit: float | None = None
 ) -> tuple[str, list[Iterate]]:
     """Return the name of the method that ran, and some of its iterations with the solution last."""
     mdp, followed = solution.mdp, _followed(solution)
     limit = int(np.clip(_MOST_VALUES_IN_HISTORY // mdp.n_states, most, _MOST_IN_HISTORY))
-    try:
-        if followed is None:
-            run = solve(mdp, method, history=True, max_iterations=limit)
-        else:
-            run = evaluate(mdp, followed, method, history=True, max_iterations=limit)
-    except ConvergenceError as cut_short:
-        run = cut_short.result
+    start = partial(solve, mdp) if followed is None else partial(evaluate, mdp, followed)
+    run = _best_of(lambda: start(method, history=True, max_iterations=limit, time_limit=time_limit))
     close = (k for k, each in enumerate(run.history, 1) if _is_close(solution, each.values))
     # The last steps of policy iteration change the values little, but are worth any spare frames.
     last = min(len(run.history), max(most - 1, next(close, len(run.history))))
     iterates = []
     for number in thinned(last, most - 1):
         iteration = run.history[number - 1]
-        # Under `average`, a history has only the gains.
-        values = evaluate(mdp, iteration.policy).next_values if mdp.is_average else iteration.values
+        values = iteration.values
+        if mdp.is_average:  # A history then has only the gains.
+            values = _best_of(partial(evaluate, mdp, iteration.policy)).next_values
         actions = _actions_of(iteration.policy, 0)
         bound = _error_bound(solution, iteration.values)
-        iterates.append(Iterate(f"iteration {number:,}", _drawn(solution, values), actions, bound))
+        iterates.append(_numbered(number, _drawn(solution, values), actions, bound))
     return run.method, [*iterates, _final(solution)]
 
 
@@ -189,6 +189,18 @@ def induction_iterates(solution: Solution, most: int) -> list[Iterate]:
         else:
             soft_induction(mdp, problem, options, Monitor(), keep)
     return list(by_time.values())
+
+
+def _numbered(number: int, values: Array, actions: Array, error_bound: float) -> Iterate:
+    return Iterate(f"iteration {number:,}", values, actions, error_bound, number)
+
+
+def _best_of(run: Callable[[], Solution]) -> Solution:
+    """Return the result of a solve, even if that misses its tolerance."""
+    try:
+        return run()
+    except ConvergenceError as cut_short:
+        return cut_short.result
 
 
 def _followed(solution: Solution) -> Policy | None:

@@ -8,6 +8,7 @@ from mdpkit.base.arrays import Array
 from mdpkit.plots.scales import amounts_in, categories_in
 from mdpkit.plots.style import (
     BLUE,
+    DASHES,
     MOST_LEGEND_ENTRIES,
     MOST_MARKERS,
     VERMILION,
@@ -90,7 +91,8 @@ def _draw_rows(
         elif grid.y.is_numeric:
             look = {"color": library().colormaps["viridis"](0.85 * row / max(1, len(heights) - 1))}
         else:
-            look = line_style(row)
+            # Labels have no order, and often the same values, so one line may lie on another.
+            look = line_style(row) | {"linestyle": DASHES[row % len(DASHES)]}
         drawn = np.ma.masked_invalid(heights[row, cells >= 0])
         lines += ax.plot(positions[cells >= 0], drawn, **look | style)
     return [] if grid.y is None else list(zip(lines, grid.y.labels, strict=True))

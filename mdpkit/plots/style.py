@@ -32,7 +32,7 @@ MOST_LEGEND_ENTRIES = 2 * _LEGEND_ROWS
 MOST_MARKERS = 60
 """The most points that can each have a full-sized marker without crowding."""
 
-_DASHES = ("-", "--", ":", "-.")
+DASHES = ("-", "--", ":", "-.")
 _MOST_TICKS = 25
 _CHARACTERS_ACROSS = 48
 """About how much text fits side by side under the x axis."""
@@ -78,7 +78,7 @@ def panels(
 def line_style(series: int) -> dict[str, Any]:
     """Return the keywords that set one line apart: a colour, and dashes once colours run out."""
     repeat, colour = divmod(series, len(COLOURS))
-    return {"color": COLOURS[colour], "linestyle": _DASHES[repeat % len(_DASHES)]}
+    return {"color": COLOURS[colour], "linestyle": DASHES[repeat % len(DASHES)]}
 
 
 def label_axes(

@@ -16,7 +16,7 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.text import spell
 from mdpkit.model.domains import Scalar, item_names, spread
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policy import likeliest_actions
 from mdpkit.model.states import VariableStates, state_label
 from mdpkit.report.digits import short_texts
 from mdpkit.report.held import held_values, variables_named
@@ -115,17 +115,6 @@ def time_shown(solution: Solution, time: int = 0) -> str:
     if solution.mdp.horizon is None:
         return ""
     return f" at time {time}" if solution.times is None else " at each state's own time"
-
-
-def likeliest_actions(policy: Policy, time: int) -> Array:
-    """Return the index of each state's likeliest action at a time, or -1 if it is terminal."""
-    if policy.weights is None:
-        return policy.action_indices(time)
-    mdp = policy.mdp
-    likeliest_first = np.lexsort((-policy.weights_at(time), mdp.pair_states))
-    # Terminal states at the end have offsets past the last pair.
-    padded = np.append(likeliest_first, -1)
-    return Policy.from_pairs(mdp, padded[mdp.state_offsets[:-1]]).action_indices()
 
 
 def slice_of(

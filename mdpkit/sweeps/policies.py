@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, reduce_rows
+from mdpkit.base.arrays import Array
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policy import Policy, likeliest_actions
 from mdpkit.model.states import VariableStates, state_label
 
 _MOST_NAMED_STATES = 20_000
@@ -43,9 +43,9 @@ def encode_policy(policy: Policy) -> str:
     the times, only those are kept at which an action changes.
     """
     mdp = policy.mdp
-    times, schedule = [0], [_likeliest_actions(policy, 0)]
+    times, schedule = [0], [likeliest_actions(policy, 0)]
     for time in _times_of_change(policy):
-        indices = _likeliest_actions(policy, time)
+        indices = likeliest_actions(policy, time)
         if not np.array_equal(indices, schedule[-1]):
             times.append(time)
             schedule.append(indices)
@@ -76,19 +76,6 @@ def _times_of_change(policy: Policy) -> list[int]:
     if policy.ranks is None:
         return list(range(1, policy.n_times))
     return (1 + np.flatnonzero((policy.ranks[1:] != policy.ranks[:-1]).any(axis=1))).tolist()
-
-
-def _likeliest_actions(policy: Policy, time: int) -> Array:
-    """Return what `action_indices` does. Where the policy draws, that is its likeliest action."""
-    if policy.ranks is not None:
-        return policy.action_indices(time)
-    mdp, weights = policy.mdp, policy.weights_at(time)
-    is_likeliest = (
-        weights == reduce_rows(np.maximum, weights, mdp.state_offsets, 0.0)[mdp.pair_states]
-    )
-    rows = np.where(is_likeliest, np.arange(mdp.n_pairs), mdp.n_pairs)
-    first = reduce_rows(np.minimum, rows, mdp.state_offsets, mdp.n_pairs)
-    return np.asarray(np.append(mdp.pair_actions, -1)[first])
 
 
 def _chances(policy: Policy) -> str:

@@ -35,6 +35,7 @@ def test_after_k_sweeps_the_last_k_cells_have_a_value_and_an_action():
         is_reached = np.arange(9) >= 9 - k
         assert heights(values)[:9] == pytest.approx(exact * is_reached)
         assert np.isfinite(heights(policy)[:9]).tolist() == is_reached.tolist()
+        assert [text.get_text() for text in policy.texts] == ([] if k else ["no action yet"])
         error = 0.9**k if k < 9 else 0
         assert error <= bound <= 1.011 * error + 1e-12
         assert values.get_ylim() == pytest.approx((-0.05, 1.05))
@@ -180,3 +181,13 @@ def test_the_command_animates_and_names_stay_text(run, tmp_path):
     with Image.open(tmp_path / "a.gif") as animation:
         assert animation.n_frames == 3
     assert "need --iterations" in run("plot", "maze", "-o", "b.gif").stderr
+
+
+def test_lines_that_coincide_differ_by_their_dashes():
+    spec = {
+        "discount": 0.5,
+        "variables": {"x": {"min": 0, "max": 11}, "sky": ["dry", "wet"]},
+        "actions": {"stay": {"reward": "x"}},
+    }
+    *_, (_, _, [panel]) = frames_of(mdpkit.from_spec(spec), frames=3)
+    assert [line.get_linestyle() for line in panel.lines] == ["-", "--"]
