@@ -40,7 +40,7 @@ class Step(NamedTuple):
     values: Array
     """The new value of each of those."""
     actions: Array
-    """The new greedy action of each of those, or -1 for a prediction method."""
+    """The new greedy action of each of those, or -1 if none is preferred, as in prediction."""
     traced: Array
     """The cells with an eligibility trace that is not faint."""
     traces: Array
@@ -172,8 +172,11 @@ class _Watcher:
         values = table.values[pairs].max(axis=1) if table.is_by_pair else table.values[cells]
         values, actions = self._info.signed(values), self.actions[cells]
         if not self._is_prediction:
-            best = preferences_of(self._rule)[pairs].argmax(axis=1)
-            actions = self._action_of_pair[pairs[np.arange(len(cells)), best]]
+            preferences = preferences_of(self._rule)[pairs]
+            best = pairs[np.arange(len(cells)), preferences.argmax(axis=1)]
+            is_undecided = (preferences == preferences[:, :1]).all(axis=1)
+            has_choice = np.ptp(pairs, axis=1) > 0
+            actions = np.where(is_undecided & has_choice, -1, self._action_of_pair[best])
         differs = (values != self.values[cells]) | (actions != self.actions[cells])
         self.values[cells], self.actions[cells] = values, actions
         return np.asarray(cells[differs])

@@ -72,6 +72,7 @@ def learning_data(
         return {"reason": error.problems[0].message}
     return _run_data(run) | {
         "method": method,
+        "isPrediction": is_prediction,
         "about": _about(mdp, run, method, settings),
         "notes": [f"{note[0].upper()}{note[1:]}." for note in left_out_by_learners(mdp)],
     }

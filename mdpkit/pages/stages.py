@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, offsets_of, owners_of, ranges, reduce_rows
+from mdpkit.model.policy import Policy
 from mdpkit.model.time_varying import action_sets, rows_at, spread
 from mdpkit.pages.window import Window
 from mdpkit.solvers.criteria.finite_horizon import solve_finite_horizon
 from mdpkit.solvers.criteria.problem import Problem
-from mdpkit.solvers.logit import soft_induction
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.sparse import solving
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.horizon import Stage
 from mdpkit.solvers.solution import Solution
+from mdpkit.solvers.timeline import repeat_induction
 
 _ROUNDING = 1e-13
 """Two Q values whose relative difference is less than this count as equal."""
@@ -55,57 +57,49 @@ def stages_of(solution: Solution, window: Window) -> list[PageStage]:
         return [_stage(solution, window, 0, mdp.sign * values, errors, q)]
 
     found: dict[int, PageStage] = {}
-    wanted = set(window.times)
 
-    def keep(stage: Stage, q: Array) -> None:
-        if stage.time in wanted:
-            q = spread(mdp, stage.time, q, np.nan)
-            found[stage.time] = _stage(solution, window, stage.time, stage.values, stage.errors, q)
+    def keep(stage: Stage) -> None:
+        q = spread(mdp, stage.time, stage.q, np.nan)
+        found[stage.time] = _stage(solution, window, stage.time, stage.values, stage.errors, q)
 
-    _repeat_induction(solution, window.times, keep)
+    is_found_again = solution.is_optimal and not mdp.question.constraints
+    policy = None if is_found_again else solution.policy
+    is_steady = not mdp.depends_on_time and (policy is None or policy.n_times == 1)
+    if is_steady and mdp.question.logit is None and len(window.times) < mdp.horizon:
+        _induce_at_both_ends(solution, policy, window.times, keep)
+    else:
+        repeat_induction(mdp, policy, solution.tolerance, keep, set(window.times))
     final_values = mdp.sign * mdp.horizon_values[window.states] + 0.0
     zeros, nothing = np.zeros(len(window.states), np.int64), np.zeros(0)
     end = PageStage(mdp.horizon, final_values, zeros, zeros, zeros[:0], nothing, nothing, nothing)
     return [*(found[time] for time in window.times), end]
 
 
-def _repeat_induction(
-    solution: Solution, times: list[int], keep: Callable[[Stage, Array], None]
+def _induce_at_both_ends(
+    solution: Solution, policy: Policy | None, times: list[int], keep: Callable[[Stage], None]
 ) -> None:
-    """Show `keep` the stage of each of these times at least, with the Q values of all its rows."""
+    """Show `keep` the first and the last times of a model that is the same at all of them.
+
+    An induction that nobody watches is compiled, so the times between cost little.
+    """
     mdp, horizon = solution.mdp, solution.mdp.horizon
     assert horizon is not None
-    is_logit = mdp.question.logit is not None
-    is_found_again = solution.is_optimal and not mdp.question.constraints
-    policy = None if is_found_again else solution.policy
-    options = Options(solution.tolerance)
+    n_first = sum(time == place for place, time in enumerate(times))
+    n_last, options = len(times) - n_first, Options(solution.tolerance)
+
     with solving(mdp.at_time(0)) as operator:
         problem = Problem.of(mdp, operator, policy)
 
-        def see_from(first: int) -> Callable[[Stage], None]:
-            def see(stage: Stage) -> None:
-                q = stage.q
-                if policy is not None:
-                    q = problem.operator_at(stage.time).q(stage.next_values)
-                keep(stage._replace(time=first + stage.time), q)
+        def show(first_time: int, stage: Stage) -> None:
+            keep(stage._replace(time=first_time + stage.time, q=operator.q(stage.next_values)))
 
-            return see
-
-        n_first = sum(time == place for place, time in enumerate(times))
-        is_steady = not mdp.depends_on_time and (policy is None or policy.n_times == 1)
-        if is_logit:
-            soft_induction(mdp, problem, options, Monitor(), see_from(0))
-        elif n_first == horizon or not is_steady:
-            solve_finite_horizon(problem, horizon, options, Monitor(), see_from(0))
-        else:
-            # An induction that nobody watches is compiled, so the times between cost little.
-            if n_last := len(times) - n_first:
-                solve_finite_horizon(
-                    problem, n_last, options, Monitor(), see_from(horizon - n_last)
-                )
-            later = solve_finite_horizon(problem, horizon - n_first, options, Monitor())
-            earlier = replace(problem, horizon_values=later.answer.values)
-            solve_finite_horizon(earlier, n_first, options, Monitor(), see_from(0))
+        if n_last:
+            solve_finite_horizon(
+                problem, n_last, options, Monitor(), partial(show, horizon - n_last)
+            )
+        later = solve_finite_horizon(problem, horizon - n_first, options, Monitor())
+        earlier = replace(problem, horizon_values=later.answer.values)
+        solve_finite_horizon(earlier, n_first, options, Monitor(), partial(show, 0))
 
 
 def _stage(

@@ -89,6 +89,8 @@ def test_a_long_horizon_keeps_its_first_and_last_times(budget, policy):
     assert stages["times"] == [0, 1, 2, 3, 38, 39, 40]
     for time, values in zip(stages["times"], stages["values"].reshape(7, -1), strict=True):
         assert values == approx(solution.at_times(np.full(4, time)).values)
+    at_end = solution.at_times(np.full(4, 39)).q_values
+    assert sorted(data_of(page)["choices"]["q"][-mdp.n_pairs :]) == approx(sorted(at_end))
     assert "the first 4 and the last 2 of the 40 times" in page.notes[0]
 
 

@@ -1,6 +1,8 @@
 """A reader clicks, slides, types and plays, and sees the numbers that the solver gives."""
 
+import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -31,6 +33,14 @@ def q_shown(tab):
 
 def successors_shown(tab):
     return {state: float(chance) for state, chance, _ in tab.rows("successors")}
+
+
+def overlap(one, other):
+    """Whether two boxes share more than their edges."""
+    return all(
+        min(one[at] + one[size], other[at] + other[size]) - max(one[at], other[at]) > 3
+        for at, size in (("x", "width"), ("y", "height"))
+    )
 
 
 def tour(tab):
@@ -91,26 +101,29 @@ def test_stepping_through_the_solvers_and_a_learner(tab):
     mdp = mdpkit.load("maze")
     tab.open(explore(mdp, episodes=5, seed=3))
     tab.choose("mode", "iterations")
+    tab.click("#iteration .forward")
     # After one sweep, only the cell beside the prize is worth more than one step's reward.
     assert tab.drawn("values", "z")[0] == approx([-0.04, -0.04, -0.04 + 0.8, 1])
-    for method in ("Value iteration", "Policy iteration"):
+    assert "the action has changed in 3 states" in tab.text("iteration-status")
+    for method, position in (("Value iteration", 2), ("Policy iteration", 1)):
         name = method.lower().replace(" ", "-")
         history = mdpkit.solve(mdp, name, history=True).history
         tab.select_option("#method", label=method)
-        tab.click("#iteration .forward")
-        assert tab.text_content("#iteration output") == f"2 of {len(history)}"
-        shown = tab.drawn("values", "z")
-        np.testing.assert_allclose(shown, on_maze(mdp, history[1].values))
+        tab.fill("#iteration-slider", str(position))
+        assert tab.text_content("#iteration output").startswith("2 of ")
+        np.testing.assert_allclose(tab.drawn("values", "z"), on_maze(mdp, history[1].values))
         distance = np.abs(history[1].values - history[-1].values).max()
-        assert f"from the solution is {distance:.3g}." in tab.text("iteration-status")
-    tab.fill("#iteration-slider", str(len(history) - 3))
+        bound = float(re.search(r"within (\S+) of", tab.text("iteration-status"))[1])
+        assert distance <= bound <= 1.1 * distance
+    tab.fill("#iteration-slider", str(len(history) - 2))
     tab.click("#iteration .run")
-    tab.wait_for_selector("#iteration-status:has-text('It ends after')")
+    tab.wait_for_selector("#first-title:has-text('in the solution')")
 
     tab.choose("mode", "learner")
     tab.fill("#step-slider", "1")
     assert tab.text("traces") == "The largest traces: 1 at row=2, column=0."
     assert len(tab.drawn("traces", "x")) == 1
+    assert "A cell without an arrow has no action, or prefers none yet" in tab.text("caption")
     assert "The TD error was -0.04." in tab.text("learner-status")
     tab.fill("#episode-slider", "4")
     run = mdpkit.learn(mdp, "sarsa-lambda", episodes=5, max_steps=300, seed=3)
@@ -181,6 +194,13 @@ def test_the_average_in_continuous_time_with_measures(tab):
     measures = {name: float(mean) for name, mean, _ in tab.rows("measures")}
     assert measures == approx(solution.measures)
     assert solution.action(state) in tab.text("key")  # So colour is not all that tells.
+    tab.choose("mode", "iterations")
+    tab.press("#iteration-slider", "End")
+    relative = approx(bias - solution.bias[solution.mdp.start.argmax()], rel=2e-3)
+    for _ in ("the solution", "the last iteration"):
+        name, shown = next(iter(tab.figures("state-figures").items()))
+        assert name.startswith("Relative") and float(shown) == relative
+        tab.press("#iteration-slider", "ArrowLeft")
     tour(tab)
     assert "q-learning keeps none" in tab.text("traces")
 
@@ -205,6 +225,19 @@ def test_a_randomised_optimum_is_shown_and_played(tab):
         tab.fix_chance(chance)
         tab.click("#play-policy")
     assert [row[2] for row in tab.rows("play-log")] == ["rest", "work"]
+
+
+def test_an_amount_keeps_its_colour_as_a_slider_moves(tab):
+    spec = {
+        "discount": 0,
+        "variables": {"q": {"min": 0, "max": 2, "size": 3}},
+        "actions": {"take": {"choose": {"k": [0, 1, 2, 3, 4]}, "reward": "k == q[0] + q[2]"}},
+    }
+    tab.open(explore(mdpkit.from_spec(spec), episodes=1))
+    for held in (0, 2):
+        tab.slide("q[2]", held)
+        assert tab.drawn("amounts", "z", "second").max() == 2 + held
+        assert [tab.drawn("amounts", end, "second") for end in ("zmin", "zmax")] == [0, 4]
 
 
 def test_infinite_values(tab):
@@ -237,7 +270,14 @@ def test_names_stay_text(tab):
     drawn = tab.locator("#first text").all_text_contents()
     assert all(any(text.startswith(name) for text in drawn) for name in names)
 
+    tab.set_viewport_size({"width": 360, "height": 700})
+    tab.wait_for_function("() => document.getElementById('first').layout.width < 360")
+    boxes = [text.bounding_box() for text in tab.locator("#first .textpoint text").all()]
+    assert len(boxes) > 2 * len(names)
+    assert not any(overlap(*pair) for pair in itertools.combinations(filter(None, boxes), 2))
+
     tab.choose("kind", "curves")
+    assert tab.locator("#first .xtick text").all_text_contents() == names
     tab.locator("#first .point").nth(4).hover(force=True)
     assert tab.locator("#first .hovertext .line").all_text_contents()[::2] == [names[4], names[2]]
     tour(tab)

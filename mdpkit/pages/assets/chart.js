@@ -14,6 +14,7 @@ export const VALUE_SCALE = ["#f7fcf0", "#ccebc5", "#7bccc4", "#2b8cbe", "#08356b
 export const AMOUNT_SCALE = ["#fff9e0", "#fee391", "#fe9929", "#cc4c02", "#662506"];
 
 export const CHARACTER_WIDTH = 0.62;
+const TILTED_ROOM = 18;
 const FONT = { family: "system-ui, sans-serif", size: 12, color: INK };
 const SETTINGS = { displayModeBar: false, doubleClick: false, showTips: false };
 
@@ -64,6 +65,13 @@ export function labelledAxis(title, labels, pixels, room) {
     tickvals,
     ticktext: tickvals.map((at) => plotText(labels[at], 16)),
   };
+}
+
+/** The x axis of a variable. A reader can fill in numbers but not names, so those are tilted. */
+export function acrossAxis({ name, numbers }, labels, pixels) {
+  const fits = labels.length * labelRoom(labels) <= pixels;
+  if (fits || numbers) return labelledAxis(name, labels, pixels, labelRoom(labels));
+  return { ...labelledAxis(name, labels, pixels, TILTED_ROOM), tickangle: -45 };
 }
 
 /** The width that a label of this axis needs. */

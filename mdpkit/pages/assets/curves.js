@@ -1,11 +1,10 @@
 // The curves: the value and the policy along one axis, with a line for some values of another.
 
 import {
+  acrossAxis,
   drawChart,
   INK,
   LINE_COLOURS,
-  labelledAxis,
-  labelRoom,
   marks,
   plainAxis,
   SOFT,
@@ -13,7 +12,7 @@ import {
   useFigures,
 } from "./chart.js";
 import { range } from "./data.js";
-import { extent, hoverText, policyTitle, solutionFrame, valueExtent } from "./frame.js";
+import { extent, hoverText, policyTitle, valueExtent } from "./frame.js";
 import { actions, axes, NONE } from "./model.js";
 import { currentSlice } from "./slice.js";
 import { figure, plotText } from "./text.js";
@@ -33,11 +32,10 @@ export function drawCurves(frame) {
   const curves = { ...slice, frame, rows, width };
   const places = rows.flatMap((row) => slice.cells[row].filter(Boolean));
 
-  const valueIn = (shown) => (place) => shown.value(place.state, place.stage);
-  const hasTarget = !frame.isSolution && !frame.hasOwnScale;
+  const valueIn = (numberOf) => (place) => numberOf(place.state, place.stage);
   const valueAxis = { ...plainAxis(""), range: padded(valueExtent(frame, places)) };
-  const target = hasTarget ? valueIn(solutionFrame) : null;
-  drawLines("first", frame.title, curves, valueIn(frame), valueAxis, { target });
+  const target = frame.target && valueIn(frame.target);
+  drawLines("first", frame.title, curves, valueIn(frame.value), valueAxis, { target });
   if (frame.hasPolicy) {
     const { levelAt, axis, title } = policyLevels(frame, places);
     drawLines("second", title, curves, levelAt, axis, { shape: "hvh" });
@@ -49,8 +47,8 @@ export function drawCurves(frame) {
       `There are lines for ${rows.length} of ${slice.yCodes.length} values, with the selected one.`,
     );
   }
-  if (hasTarget) caption.push("The thin grey line is the solution.");
-  if (places.some((place) => Math.abs(valueIn(frame)(place)) === Number.POSITIVE_INFINITY)) {
+  if (target) caption.push("The thin grey line is the solution.");
+  if (places.some((place) => Math.abs(valueIn(frame.value)(place)) === Number.POSITIVE_INFINITY)) {
     caption.push("Infinite values are not drawn here. The map has them.");
   }
   if (
@@ -108,10 +106,10 @@ function isAlone(point, at, points) {
   return point && !points[at - 1] && !points[at + 1];
 }
 
-function axisAcross({ xCodes, width }) {
+function xAxisOf({ xCodes, width }) {
   const across = axes[view.x];
   const labels = xCodes.map((code) => across.labels[code]);
-  const labelled = labelledAxis(across.name, labels, width - 80, labelRoom(labels));
+  const labelled = acrossAxis(across, labels, width - 80);
   if (!across.numbers) return labelled;
   const numbers = xCodes.map((code) => across.numbers[code]);
   const tickvals = labelled.tickvals.map((column) => numbers[column]);
@@ -160,7 +158,7 @@ function drawLines(id, title, curves, heightAt, yaxis, { target, shape = "linear
     title,
     [...(target ? rows.map(targetLine) : []), ...rows.map(line), ...marked, selected],
     {
-      xaxis: axisAcross(curves),
+      xaxis: xAxisOf(curves),
       yaxis,
       height: rows.length > 1 ? 400 : 360,
       margin: { l: 44, r: 14, t: 12, b: 48 },

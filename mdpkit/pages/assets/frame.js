@@ -6,7 +6,7 @@
 //   policy(state, stage)  the likeliest `action`, or NONE, and its probability as `weight`
 //   hasPolicy             whether to draw that
 //   isSolution            whether these are the solved values
-//   hasOwnScale           whether they are of another kind than those
+//   target(state, stage)  optionally, the value that it tends to
 //   traces, path          optional lists of { state, stage }, the former with an `amount`
 
 import {
@@ -73,10 +73,8 @@ export function extent(numbers) {
   return [low - margin, high + margin];
 }
 
-/** The scale of a frame's values. It covers the solution's too, so that frames can be compared. */
-export function valueExtent(frame, places) {
-  const frames = frame.isSolution || frame.hasOwnScale ? [frame] : [frame, solutionFrame];
-  return extent(
-    frames.flatMap((each) => places.map(({ state, stage }) => each.value(state, stage))),
-  );
+/** The scale of a frame's values. It covers their targets too, so that frames can be compared. */
+export function valueExtent({ value, target }, places) {
+  const functions = target ? [value, target] : [value];
+  return extent(functions.flatMap((each) => places.map(({ state, stage }) => each(state, stage))));
 }

@@ -2,6 +2,7 @@
 // Its coordinates are pixels, so that an arrow can end at the edge of a node.
 
 import {
+  CHARACTER_WIDTH,
   colourBar,
   colourScale,
   drawChart,
@@ -16,13 +17,15 @@ import {
 import { range } from "./data.js";
 import { extent, hoverText, jointTitle, policyText, valueExtent } from "./frame.js";
 import { actions, choicesOf, layout, model, nStates, stageFor, successorsOf } from "./model.js";
-import { figure, plotText } from "./text.js";
+import { figure, plotText, shortened } from "./text.js";
 import { view } from "./view.js";
 
 const MOST_ARROWS_PER_ACTION = 4;
 const MOST_NODES_IN_LAYER = 6;
 const MOST_LABELS = 16;
 const MOST_OTHER_ARROWS = 40;
+const PLACES_ALONG_ARROW = [0.5, 0.35, 0.65, 0.2, 0.8];
+const LINE_HEIGHT = 13;
 const BAR_WIDTH = 56;
 const LEAST_ROOM_IN_LINE = 58;
 const USUAL_ROOM_IN_LINE = 100;
@@ -33,6 +36,8 @@ export function drawGraph(frame) {
   const width = useFigures(1) - BAR_WIDTH;
   const { nodes, height } = layout.places ? wholeGraph(width) : layersAhead(frame, width);
   const radius = radiusFor([...nodes.values()]);
+  for (const [state, node] of nodes)
+    node.nameBox = textBox(nodeName(state), node.x, node.y + radius + 11);
   const all = [...nodes.keys()].flatMap((state) => arrowsFrom(frame, state));
   // In layers, an arrow along one of them would run through its nodes.
   const isAlongLayer = ({ from, to }) =>
@@ -43,10 +48,11 @@ export function drawGraph(frame) {
     ({ from, isTaken }) => isTaken || hasAllActions || from === view.state,
   );
 
+  const shown = inLanes(arrows);
   const traces = [
-    ...arrowTraces(inLanes(arrows), nodes, radius, height),
+    ...arrowTraces(shown, nodes, radius, height),
     ...marks({ traces: frame.traces }, ({ state }) => nodes.get(state), 2 * radius + 26),
-    ...nodeTraces(frame, nodes, radius, height, frame.hasPolicy && arrows.length > MOST_LABELS),
+    ...nodeTraces(frame, nodes, radius, height, frame.hasPolicy && shown.length > MOST_LABELS),
   ];
   drawChart("first", frame.hasPolicy ? jointTitle(frame) : frame.title, traces, {
     height,
@@ -82,7 +88,7 @@ function arrowsFrom(frame, state) {
       return listed.slice(0, MOST_ARROWS_PER_ACTION).map(({ state: to, probability }) => {
         const name = model.hasActions ? actions.names[choice.action] : "";
         const chance = probability < 1 ? figure(probability, 2) : "";
-        const label = [plotText(name, 16), chance].filter(Boolean).join(": ");
+        const label = [shortened(name, 16), chance].filter(Boolean).join(": ");
         const isCut = listed.length > MOST_ARROWS_PER_ACTION;
         return { from: state, to, probability, label, isTaken: isTaken(choice), isCut };
       });
@@ -159,6 +165,18 @@ function radiusFor(points) {
   return Math.max(9, Math.min(26, ...distances.map((distance) => 0.3 * distance)));
 }
 
+/** The room that a line of text takes around its centre. */
+function textBox(text, x, y) {
+  return { x, y, width: 12 * CHARACTER_WIDTH * text.length, height: LINE_HEIGHT };
+}
+
+function overlap(one, other) {
+  return (
+    2 * Math.abs(one.x - other.x) < one.width + other.width &&
+    2 * Math.abs(one.y - other.y) < one.height + other.height
+  );
+}
+
 /** The points of an arrow. It bends to its left, so that the way back does not cover it. */
 function arrowPoints(from, to, lane, radius, height) {
   const shares = range(0, 41).map((at) => at / 40);
@@ -179,7 +197,12 @@ function arrowPoints(from, to, lane, radius, height) {
     y: from.y + share * dy - 4 * share * (1 - share) * bend * dx,
   }));
   const isClearOf = (node, { x, y }) => Math.hypot(x - node.x, y - node.y) > radius + 1;
-  return curve.filter((point) => isClearOf(from, point) && isClearOf(to, point));
+  const visible = curve.filter((point) => isClearOf(from, point) && isClearOf(to, point));
+  // From below, the head would be hidden under the node's name.
+  const hidden = visible.findIndex((point) =>
+    overlap({ ...point, width: 0, height: 0 }, to.nameBox),
+  );
+  return hidden > visible.length / 2 ? visible.slice(0, hidden) : visible;
 }
 
 function arrowTraces(arrows, nodes, radius, height) {
@@ -218,25 +241,37 @@ function arrowTraces(arrows, nodes, radius, height) {
   const labelled = drawn.filter(
     ({ from, isTaken }) => labelsAll || (from === view.state && isTaken),
   );
-  const isBelow = ({ from, to }) => nodes.get(to).x < nodes.get(from).x;
-  const middles = labelled.map((arrow) => {
-    const { x, y } = arrow.points[arrow.points.length >> 1];
-    return { x, y: y + (isBelow(arrow) ? 9 : -9) };
-  });
-  const labels = scatter(middles, {
+  return [...lines, labelTrace(labelled, nodes, radius)];
+}
+
+/** Each arrow's label, near its middle. One that would cover a node or a label is left out. */
+function labelTrace(arrows, nodes, radius) {
+  const taken = [...nodes.values()].flatMap(({ x, y, nameBox }) => [
+    { x, y, width: 2 * radius, height: 2 * radius },
+    nameBox,
+  ]);
+  const placed = [];
+  for (const { from, to, points, label, isTaken } of arrows) {
+    const shift = nodes.get(to).x < nodes.get(from).x ? 9 : -9;
+    const boxes = PLACES_ALONG_ARROW.map((share) => {
+      const { x, y } = points[Math.floor(share * points.length)];
+      return { ...textBox(label, x, y + shift), label, isTaken };
+    });
+    const free = boxes.find((box) => ![...taken, ...placed].some((other) => overlap(box, other)));
+    if (free) placed.push(free);
+  }
+  return scatter(placed, {
     name: "arrows",
     mode: "text",
-    text: labelled.map(({ label }) => label),
-
-    textfont: { color: labelled.map(({ isTaken }) => (isTaken ? INK : "#556170")), shadow: "auto" },
+    text: placed.map(({ label }) => plotText(label)),
+    textfont: { color: placed.map(({ isTaken }) => (isTaken ? INK : "#556170")), shadow: "auto" },
   });
-  return [...lines, labels];
 }
 
 /** A short name. With a few variables, their values are enough. */
 function nodeName(state) {
-  if (!hasShortNames) return layout.names[state];
-  return layout.axes.map(({ labels, codes }) => labels[codes[state]]).join(", ");
+  const values = layout.axes.map(({ labels, codes }) => labels[codes[state]]);
+  return shortened(hasShortNames ? values.join(", ") : layout.names[state], 22);
 }
 
 function nodeTraces(frame, nodes, radius, height, namesActions) {
@@ -266,13 +301,13 @@ function nodeTraces(frame, nodes, radius, height, namesActions) {
     customdata: places,
   });
   const names = scatter(
-    points.map(({ x, y }) => ({ x, y: y + radius + 11 })),
+    points.map(({ nameBox }) => nameBox),
     {
       name: "names",
       mode: "text",
       text: places.map(({ state, stage }) => {
         const action = namesActions && radius >= 20 ? policyText(frame.policy(state, stage)) : "";
-        return `<b>${plotText(nodeName(state), 22)}</b>${action && ` ${plotText(action, 16)}`}`;
+        return `<b>${plotText(nodeName(state))}</b>${action && ` ${plotText(action, 16)}`}`;
       }),
       textfont: { shadow: "auto" },
     },

@@ -5,7 +5,7 @@ import { byId, setOptions } from "./dom.js";
 import { solutionFrame } from "./frame.js";
 import { model, NONE, nStates, solvedValue, stageFor, times, words } from "./model.js";
 import { stepper, stopRunning } from "./stepper.js";
-import { counted, figure } from "./text.js";
+import { counted } from "./text.js";
 import { update } from "./view.js";
 
 /** Backward induction has no data of its own: its iterations are the stages, from the last. */
@@ -52,49 +52,61 @@ export function showIterations() {
   return model.horizon === null ? showIterate() : showInduction();
 }
 
+/** The frames are some of the method's iterations, and then the solution. */
 function showIterate() {
-  const last = method.bounds.length - 1;
-  const at = (state) => iteration * nStates + state;
-  const hasChanged = (state) => method.actions[at(state)] !== method.actions[at(state) - nStates];
-  const bound = method.bounds[iteration];
-  const largest = model.isWhole ? "The largest" : "In the slice, the largest";
-  const sentences = [`${largest} distance from the solution is ${figure(largestDistance(at), 3)}.`];
-  if (bound) sentences.push(`Stopping here would prove an error of at most ${bound}.`);
+  const last = method.numbers.length - 1;
+  const number = method.numbers[iteration];
+  const isLast = iteration === last;
   const hasPolicy = model.hasActions && model.isOptimal;
-  if (hasPolicy && iteration > 0) {
-    sentences.push(
-      `The action changed in ${counted(range(0, nStates).filter(hasChanged).length, "state")}.`,
-    );
-  }
-  if (model.gains) sentences.push("The method estimates the gain, and finds the bias at the end.");
-  if (iteration === last) sentences.push(method.ending);
-  setIteration(iteration, last);
+  const valuesAt = (position) => (state) => method.values[position * nStates + state];
+  const count = (each) => each.toLocaleString("en");
+  const place = isLast ? "solution" : `${count(number)} of ${count(method.numbers[last - 1])}`;
+  setIteration(iteration, last, place);
+
+  const sentences = [errorText()];
+  if (hasPolicy && iteration > 0) sentences.push(changesText());
+  if (model.gains) sentences.push("Values are relative to that of the start.");
   byId("iteration-status").textContent = sentences.join(" ");
-  const name = model.gains ? "Gain" : words.value;
-  const when = `after ${counted(iteration + 1, "iteration")}`;
+
+  const name = model.gains ? `Relative ${words.value.toLowerCase()}` : words.value;
+  const when = isLast ? "in the solution" : `after ${counted(number, "iteration")}`;
   return {
     title: `${name} ${when}`,
     jointTitle: `${name} and policy ${when}`,
-    value: (state) => method.values[at(state)],
-    policy: (state) => ({ action: method.actions[at(state)], weight: 1 }),
+    value: valuesAt(iteration),
+    // Where gains differ, relative values drift apart for ever.
+    target: model.drawsGain ? null : valuesAt(last),
+    policy: (state) => ({ action: method.actions[iteration * nStates + state], weight: 1 }),
     hasPolicy,
-    hasOwnScale: Boolean(model.gains),
   };
 }
 
-/** How far an iteration is from the solution, among the page's states. `at` finds a state in it. */
-function largestDistance(at) {
-  const distanceOf = (state) => {
-    const solved = model.gains?.[state] ?? solvedValue(state, 0);
-    return method.values[at(state)] === solved ? 0 : Math.abs(method.values[at(state)] - solved);
-  };
-  return range(0, nStates).reduce((largest, state) => Math.max(largest, distanceOf(state)), 0);
+function errorText() {
+  const bound = method.bounds[iteration];
+  if (!bound) return "The error has no bound yet.";
+  const subject = model.gains ? "The estimate of the gain is" : "The values are";
+  const areFinite = range(0, nStates).every((state) => Number.isFinite(solvedValue(state, 0)));
+  const scope = areFinite || model.gains ? "" : ", where that is finite";
+  return `${subject} within ${bound} of the truth${scope}.`;
+}
+
+function changesText() {
+  const actionAt = (position, state) => method.actions[position * nStates + state];
+  const hasChanged = (state) => actionAt(iteration, state) !== actionAt(iteration - 1, state);
+  const states = counted(range(0, nStates).filter(hasChanged).length, "state");
+  const scope = model.isWhole ? "" : " of the slice";
+  const before = method.numbers[iteration - 1].toLocaleString("en");
+  return `Since iteration ${before}, the action has changed in ${states}${scope}.`;
 }
 
 function showInduction() {
   const reached = times.length - 1 - iteration;
   const isKnown = (state, stage) => stageFor(state, stage) >= reached;
-  setIteration(iteration, times.length - 1, 0);
+  setIteration(
+    iteration,
+    times.length - 1,
+    `${model.horizon - times[reached]} of ${model.horizon}`,
+  );
   byId("iteration-status").textContent = iteration
     ? `The values at time ${times[reached]} follow from those at time ${times[reached] + 1}.`
     : `It begins with the values when the horizon ends, at time ${times[reached]}.`;
@@ -104,6 +116,7 @@ function showInduction() {
       isKnown(state, stage) ? solutionFrame.value(state, stage) : Number.NaN,
     policy: (state, stage) =>
       isKnown(state, stage) ? solutionFrame.policy(state, stage) : { action: NONE },
+    target: solutionFrame.value,
     isSolution: false,
   };
 }

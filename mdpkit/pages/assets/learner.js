@@ -50,8 +50,8 @@ export function showLearner() {
   }
   const end = stepOffsets[episode] + stepsTaken;
   const traces = stepsTaken ? tracesAfter(end - 1) : [];
-  setEpisode(episode, run.lengths.length - 1);
-  setStep(stepsTaken, run.lengths[episode], 0);
+  setEpisode(episode, run.lengths.length - 1, `${episode + 1} of ${run.lengths.length}`);
+  setStep(stepsTaken, run.lengths[episode], `${stepsTaken} of ${run.lengths[episode]}`);
   byId("learner-status").textContent = stepsTaken
     ? stepText(end - 1)
     : "The episode is about to begin.";
@@ -74,8 +74,8 @@ function tablesAfter(nSteps) {
     // The end of a horizon has no cells, since its values are given.
     value: (state, stage) => values[cellOf(state, stage)] ?? solutionFrame.value(state, stage),
     policy: (state, stage) => ({ action: greedy[cellOf(state, stage)] ?? NONE, weight: 1 }),
-    hasPolicy: model.hasActions && run.firstActions.some((action) => action !== NONE),
-    hasOwnScale: Boolean(model.gains),
+    hasPolicy: model.hasActions && !run.isPrediction,
+    target: model.gains ? null : solutionFrame.value,
   };
 }
 

@@ -2,6 +2,7 @@
 
 import {
   AMOUNT_SCALE,
+  acrossAxis,
   CHARACTER_WIDTH,
   colourBar,
   colourScale,
@@ -17,7 +18,7 @@ import {
   VALUE_SCALE,
 } from "./chart.js";
 import { extent, hoverText, jointTitle, policyTitle, valueExtent } from "./frame.js";
-import { actions, axes, layout, model, NONE } from "./model.js";
+import { actions, axes, layout, model, NONE, policyActions } from "./model.js";
 import { currentSlice, runsDown } from "./slice.js";
 import { figure, plotText } from "./text.js";
 import { view } from "./view.js";
@@ -27,7 +28,9 @@ const SYMBOLS = [..."●○▲□◆+×▽■◇▼△"];
 const SMALLEST_FONT = 7.5;
 const TALLEST_MAP = 430;
 const LARGEST_CELL = 130;
+const SPACING_IF_THINNED = 1.5;
 const MOST_TEXTS = 2500;
+const MOST_TICKED_AMOUNTS = 6;
 
 /** Draw a frame, and return the key to its symbols and the sentences of its caption. */
 export function drawMap(frame) {
@@ -46,11 +49,13 @@ export function drawMap(frame) {
   if (slice.places.length < slice.xCodes.length * slice.yCodes.length) {
     caption.push(`A grey cell is not a state${model.isWhole ? "" : " of the slice"}.`);
   }
-  if (
-    policy &&
-    slice.places.some(({ state, stage }) => frame.policy(state, stage).action === NONE)
-  ) {
-    caption.push("A white cell has no action.");
+  const idle = slice.places.filter(
+    ({ state, stage }) => frame.policy(state, stage).action === NONE,
+  );
+  const lack = frame.isSolution ? "no action" : "no action, or prefers none yet";
+  if (policy && idle.length) caption.push(`A white cell has ${lack}.`);
+  if (hasArrows && idle.some(({ state }) => !model.terminal[state])) {
+    caption.push(`A cell without an arrow has ${lack}.`);
   }
   if (hasArrows && slice.places.some(({ state }) => model.terminal[state])) {
     caption.push("A square is a terminal state.");
@@ -76,11 +81,12 @@ function geometry({ xCodes, yCodes }, width, isSquare) {
   const [across, up] = [cellWidth * xCodes.length, cellHeight * yCodes.length];
   const spare = (width - left - right - across) / 2;
 
-  const xaxis = labelledAxis(axes[view.x].name, xLabels, across, labelRoom(xLabels));
+  const xaxis = acrossAxis(axes[view.x], xLabels, across);
   const yaxis = labelledAxis(axes[view.y]?.name ?? "", yLabels, up, 18);
   if (runsDown()) yaxis.range.reverse();
-  const margin = { l: left + spare, r: right + spare, t: 8, b: 48 };
-  const page = { xaxis, yaxis, margin, height: up + 56, plot_bgcolor: "#aeb5be" };
+  const below = 48 + (xaxis.tickangle ? 0.75 * labelRoom(xLabels) : 0);
+  const margin = { l: left + spare, r: right + spare, t: 8, b: below };
+  const page = { xaxis, yaxis, margin, height: 8 + up + below, plot_bgcolor: "#aeb5be" };
   return { cellWidth, cellHeight, up, page };
 }
 
@@ -139,7 +145,7 @@ function fontFor(map, texts, share = 1) {
 function cellTexts(map, places, textOf, colourOf, size, shift = 0) {
   const crowding = Math.sqrt(places.length / MOST_TEXTS);
   const [across, up] = [map.cellWidth, map.cellHeight].map((cell) =>
-    Math.ceil(Math.max(crowding, size / cell)),
+    Math.ceil(Math.max(crowding, size > cell ? (SPACING_IF_THINNED * size) / cell : 1)),
   );
   const shown = places.filter(({ column, row }) => column % across === 0 && row % up === 0);
   const points = shown.map(({ column, row }) => ({
@@ -207,8 +213,12 @@ function policyLayers(map) {
   const kindAt = (place) => kinds.get(nameAt(place));
   const symbolOf = (kind) => SYMBOLS[kind] ?? String(kind + 1);
 
-  const amounts = acting.map(amountAt).filter(Number.isFinite);
-  const scale = extent(new Set(amounts).size > 1 ? amounts : [...aspect.amounts]);
+  // The scale covers the whole solution, so that a colour keeps its meaning as a slider moves.
+  const shown = new Set([...policyActions, ...acting.map(actionAt)]);
+  const amounts = [...new Set([...shown].map((action) => aspect.amounts[action]))].filter(
+    Number.isFinite,
+  );
+  const scale = extent(amounts.length > 1 ? amounts : [...aspect.amounts]);
   const tints = {
     colorscale: colourScale(TINTS),
     zmin: 0,
@@ -219,7 +229,9 @@ function policyLayers(map) {
     heatmap(map, (place) => kindAt(place) % TINTS.length, { name: "kinds", ...tints }),
   ];
   if (named.length < acting.length) {
-    layers.push(heatmap(map, amountAt, { name: "amounts", ...scaled(map, AMOUNT_SCALE, scale) }));
+    const colours = scaled(map, AMOUNT_SCALE, scale);
+    if (amounts.length <= MOST_TICKED_AMOUNTS) colours.colorbar.tickvals = amounts;
+    layers.push(heatmap(map, amountAt, { name: "amounts", ...colours }));
   }
 
   const ink = (place) => inkOn(amountAt(place), scale);

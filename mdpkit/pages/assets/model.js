@@ -11,6 +11,11 @@ export const NONE = -1;
 const choiceOffsets = offsetsOf(data.stages.counts);
 const listOffsets = offsetsOf(data.lists.counts);
 
+/** The actions that the solution's policy takes in some state. */
+export const policyActions = new Set(
+  data.choices.actions.filter((_, at) => data.choices.weights[at] > 0),
+);
+
 /** What to call the numbers: values and rewards, or costs. */
 export const words = {
   payoff: model.objective,

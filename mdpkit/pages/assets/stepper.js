@@ -44,11 +44,11 @@ export function stepper(id, milliseconds, moveTo) {
       return !isAtEnd();
     });
 
-  /** Positions run from 0 to `last`, and are shown as if they began at `first`. */
-  return (position, last, first = 1) => {
+  /** Positions run from 0 to `last`, and `text` says where this one stands. */
+  return (position, last, text) => {
     slider.max = last;
     slider.value = position;
-    output.textContent = `${first + position} of ${first + last}`;
+    output.textContent = text;
     slider.ariaValueText = output.textContent;
     setUsable(back, position > 0);
     setUsable(forward, position < last);
