@@ -137,7 +137,9 @@ def against_storm() -> None:
         compare("queue", queue, formula, ours)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "exported.prism")
-        for name in sorted(set(bundled_specs()) - {"jacks-car-rental"}):
+        for name in sorted(
+            set(bundled_specs()) - {"jacks-car-rental", "long-walk", "mountain-car"}
+        ):
             mdp = mdpkit.load(name, observed=True)
             if mdp.depends_on_time:
                 continue

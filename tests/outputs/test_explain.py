@@ -21,7 +21,9 @@ from mdpkit.model.pairs import find_pairs
 SPECS = Path(__file__).parents[2] / "specs"
 WITH_CHOICES = sorted(
     {path.stem for path in SPECS.glob("*.toml")}
-    - {"conditioning", "random-walk"}
+    - {"conditioning", "random-walk", "long-walk"}
+    - {"baird"}  # Every policy is worth 0.
+    - {"blackjack", "mountain-car"}  # One needs five cases, and the other is slow.
     - {"tiger", "inspection", "rock-sample"}  # Their policies do not see the state.
 )
 

@@ -111,10 +111,11 @@ def test_a_spec_reads_only_within_its_folder(tmp_path):
             from_rows(folder, CLEAN, name)
 
 
-# One is too large, and in a flat format the other two get a state for each time.
-@pytest.mark.parametrize(
-    "name", sorted(set(bundled_specs()) - {"jacks-car-rental", "cohort", "forecast"})
-)
+TOO_LARGE = {"jacks-car-rental", "long-walk", "mountain-car"}
+WITH_TIME = {"cohort", "forecast"}  # In a flat format, these get a state for each time.
+
+
+@pytest.mark.parametrize("name", sorted(set(bundled_specs()) - TOO_LARGE - WITH_TIME))
 def test_a_round_trip_keeps_every_value(name, tmp_path):
     mdp, source = mdpkit.load(name, observed=True), name
     for step, suffix in enumerate([".json", ".toml", ".npz", ".json", ".npz", ".toml"]):
