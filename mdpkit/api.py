@@ -7,6 +7,7 @@ from mdpkit.dispatch import compare, evaluate, solve
 from mdpkit.explanations.explain import explain
 from mdpkit.explanations.reasons import Reasons
 from mdpkit.explanations.result import Explanation
+from mdpkit.learners.features.kinds import Aggregate, Fourier, Polynomial, Tiles
 from mdpkit.learners.learn import learn
 from mdpkit.learners.result import Learning
 from mdpkit.model.hidden.controller import Controller
@@ -58,6 +59,7 @@ from mdpkit.writers.networkx import to_networkx
 __all__ = [
     "MDP",
     "POMDP",
+    "Aggregate",
     "Answer",
     "Answers",
     "Comparison",
@@ -67,6 +69,7 @@ __all__ = [
     "DivergenceError",
     "Estimate",
     "Explanation",
+    "Fourier",
     "Frontier",
     "GaussSeidel",
     "Learning",
@@ -81,6 +84,7 @@ __all__ = [
     "Page",
     "Policy",
     "PolicyIteration",
+    "Polynomial",
     "Progress",
     "Proposal",
     "Reasons",
@@ -90,6 +94,7 @@ __all__ = [
     "Spec",
     "SpecError",
     "Sweep",
+    "Tiles",
     "Tuning",
     "compare",
     "estimate",
