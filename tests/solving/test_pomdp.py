@@ -223,6 +223,25 @@ def test_stopping_early_gives_both_bounds():
     assert hurried.lower <= final.lower <= final.upper <= hurried.upper
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_an_early_stop_claims_nearly_all_that_its_controller_earns(seed):
+    model = Random(seed, **[{"discount": 0.999}, {"horizon": 30}][seed % 2])
+    solution = solved(model.load(), tolerance=1e-9, max_iterations=1 + seed % 3)
+    unclaimed = abs(model.earned(solution.controller) - solution.initial_value)
+    assert unclaimed <= 0.05 * solution.error_bound + 1e-5
+    assert type(solution.lower) is type(solution.upper) is float
+
+
+def test_a_search_without_limits_ends_at_the_same_point_each_time(monkeypatch):
+    monkeypatch.setattr("mdpkit.solvers.beliefs.solve._DEFAULT_WORK", 1e6)
+    pomdp, results = mdpkit.load("rock-sample"), []
+    for _ in range(2):
+        with pytest.raises(mdpkit.ConvergenceError, match="a minute's work") as caught:
+            solve_pomdp(pomdp, tolerance=1e-9)
+        results.append((caught.value.result.lower, caught.value.result.upper))
+    assert results[0] == results[1]
+
+
 @pytest.mark.parametrize("keys", [{"average": True}, {"discount": 1}])
 def test_other_criteria_are_refused_by_name(keys):
     with pytest.raises(mdpkit.SpecError, match="average" if "average" in keys else "total"):

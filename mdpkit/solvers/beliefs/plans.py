@@ -64,6 +64,11 @@ class PlanKeeper:
         """The nodes that have a plan."""
         return np.flatnonzero(self._store.graph.nodes["is_visited"][: self._store.used[NODES]])
 
+    @property
+    def _best(self) -> Array:
+        """The plans that are the best at some node."""
+        return np.unique(self._store.graph.nodes["plan"][self.visited])
+
     def _sizes(self, moves: Array) -> Array:
         return np.asarray(self._model.blocks["size"][self._model.moves["block"][moves]])
 
@@ -85,22 +90,43 @@ class PlanKeeper:
     def close(self, accuracy: float, most_steps: int, must_stop: Callable[[], bool]) -> None:
         """Add the closed controller of the nodes' plans, and keep whichever plans are then best."""
         self._choose()
-        plans, first = self.plans, len(self.plans)
-        best = np.unique(self._store.graph.nodes["plan"][self.visited])
-        links = self._newest(best)[self.links_of(plans)]
+        links = self._newest(self._best)[self.links_of(self.plans)]
+        self._add_evaluated(self._best, links, accuracy, most_steps, must_stop)
+
+    def revalue(
+        self, plan: int, accuracy: float, most_steps: int, must_stop: Callable[[], bool]
+    ) -> None:
+        """Raise the values of a plan, and of those that follow it, to nearly what they earn."""
+        links = self.links_of(self.plans)
+        self._add_evaluated(np.array([plan]), links, accuracy, most_steps, must_stop, is_last=True)
+
+    def _add_evaluated(
+        self,
+        sources: Array,
+        links: Array,
+        accuracy: float,
+        most_steps: int,
+        must_stop: Callable[[], bool],
+        is_last: bool = False,
+    ) -> None:
+        """Add copies of some plans and of all that follow them by these links, and value those.
+
+        Unless this is the last change, the plans that belong to no node are not copied, and an
+        evaluation that was stopped is not used.
+        """
+        plans, first, best = self.plans, len(self.plans), self._best
         offsets = offsets_of(self._n_branches[plans["move"]])
-        is_closed = reachable(links, offsets, best) & (plans["owner"] != _NO_OWNER)
-        closed = np.flatnonzero(is_closed)
-        closed = closed[
-            np.argsort(plans["move"][closed], kind="stable")
-        ]  # And so in order of time.
+        may_copy = is_last | (plans["owner"] != _NO_OWNER)
+        closed = np.flatnonzero(reachable(links, offsets, sources) & may_copy)
         if not len(closed):
             return
+        closed = closed[np.argsort(plans["move"][closed], kind="stable")]  # And so by time.
         copy_of = np.arange(first)
         copy_of[closed] = first + np.arange(len(closed))
         own, own_links = plans[closed], links[ranges(offsets[closed], np.diff(offsets)[closed])]
         self._append(own["move"], own["owner"], copy_of[own_links], self.values_of(own))
-        if self._evaluate(first, accuracy, most_steps, must_stop) and not must_stop():
+        is_finite = self._evaluate(first, accuracy, most_steps, must_stop)
+        if is_finite and (is_last or not must_stop()):
             self._activate(np.append(best, copy_of[closed]))
             self._choose()
         self.collect()
@@ -224,8 +250,7 @@ class PlanKeeper:
     def collect(self) -> None:
         """Keep active only the nodes' plans, and drop every plan that cannot follow those."""
         store, plans, nodes = self._store, self.plans, self._store.graph.nodes
-        visited, n_first = self.visited, len(self._n_branches)
-        best = np.unique(nodes["plan"][visited])
+        visited, best, n_first = self.visited, self._best, len(self._n_branches)
         kept = np.flatnonzero(self.following_from(np.append(best, np.arange(n_first))))
         new_of = np.full(len(plans) + 1, -1)
         new_of[kept] = np.arange(len(kept))

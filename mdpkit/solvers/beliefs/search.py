@@ -16,7 +16,17 @@ from mdpkit.solvers.beliefs.dynamics import Layout
 from mdpkit.solvers.beliefs.newton import settle_upper
 from mdpkit.solvers.beliefs.plans import PlanKeeper
 from mdpkit.solvers.beliefs.running import Runner
-from mdpkit.solvers.beliefs.store import CHOICES, ENTRIES, IN_VAIN, NODES, ROWS, SLOTS, WORK, Store
+from mdpkit.solvers.beliefs.store import (
+    CHOICES,
+    ENTRIES,
+    FETCHES,
+    IN_VAIN,
+    NODES,
+    ROWS,
+    SLOTS,
+    WORK,
+    Store,
+)
 from mdpkit.solvers.beliefs.upper import back_up_corners, sweep_links
 
 # These were tuned on the benchmark `pomdp-sarsop`. Shares are of the gap at the start.
@@ -34,11 +44,14 @@ _DIVING = 0.8
 """The work for dives, as a multiple of that for the upkeep."""
 _MOST_SWEEPS = 50
 _MOST_SOLVER_STEPS = 30
+_MOST_FINISHING_STEPS = 300
 _MOST_SLOTS_FOR_ALL_CORNERS = 300_000
 _MOST_DIVES = 200_000
 _MOST_WORK_FOR_CORNERS = 3e9
 _WORK_AT_ONCE = 1e5, 3e7
 """The least and the most work between two looks at the clock."""
+_STEPS_PER_FETCH = 25
+"""Fetching a belief takes as long as 5 to 70 steps, by how much of the search the cache holds."""
 
 
 class Search:
@@ -48,7 +61,7 @@ class Search:
         layout: The model.
         corners: For each pair, a bound on its Q value that is no less than its own backup.
         run: Runs a kernel.
-        pause: Is told the work so far every now and then, and says whether to stop.
+        pause: Is told the effort so far every now and then, and says whether to stop.
 
     Attributes:
         n_idle_rounds: How many of the latest rounds found no belief and hardly lowered the gap.
@@ -86,12 +99,17 @@ class Search:
         return root
 
     def _must_stop(self) -> bool:
-        return self._pause(self.work)
+        return self._pause(self.effort)
 
     @property
     def work(self) -> int:
         """The steps so far. Each is about one arithmetic operation with its reads."""
         return int(self.store.used[WORK])
+
+    @property
+    def effort(self) -> int:
+        """The work and the waits for memory, in steps. It stands for the time, and repeats."""
+        return self.work + _STEPS_PER_FETCH * int(self.store.used[FETCHES])
 
     @property
     def start_rows(self) -> Array:
@@ -176,6 +194,11 @@ class Search:
         self._settle_upper(gap, upper - self.upper, self.work - began)
         is_idle = self.store.used[NODES] == n_nodes and self.gap > gap * (1 - 0.1 / self._duration)
         self.n_idle_rounds = self.n_idle_rounds + 1 if is_idle else 0
+
+    def finish(self, must_stop: Callable[[], bool]) -> None:
+        """After an early stop, value the first plan afresh. It may earn far more than it claims."""
+        accuracy = _ROUGH_SHARE * self.gap
+        self.keeper.revalue(self.first_plan, accuracy, _MOST_FINISHING_STEPS, must_stop)
 
     def _dive_for(self, gap: float) -> Dive:
         # What rounding a belief drops is valued by the corners, at about the first gap.

@@ -30,8 +30,10 @@ from mdpkit.solvers.solve import solve
 
 DEFAULT_TOLERANCE = 1e-3
 
-_DEFAULT_WORK = 6e10
+_DEFAULT_WORK = 5e10
 """The steps after which a search without limits ends. They take about a minute."""
+_FINISHING_SHARE, _LEAST_FINISHING_WORK = 0.1, 2e8
+"""The last evaluation may add this share to the work, or in any case this many steps."""
 _PLAIN_SLOWER = 300
 """Plain Python takes about this many times as long for a step."""
 _PLAIN_WORK = 1e6, 1e7
@@ -99,16 +101,23 @@ class _Solve:
 
     def _pause(self, work: int) -> bool:
         """Between two calls of a kernel: compile them if it is time to, and say whether to stop."""
+        self._compile_after(work)
+        return self._limit_reached(work) is not None
+
+    def _compile_after(self, work: int) -> None:
         if not self._run.is_compiled and work > self._plain_work:
             self._run.compile()
-        return self._limit_reached(work) is not None
+
+    def _as_compiled(self, work: int) -> int:
+        """The steps that compiled code makes in the time that these took."""
+        has_no_numba = not self._run.is_compiled and work > self._plain_work
+        return work * (_PLAIN_SLOWER if has_no_numba else 1)
 
     def _limit_reached(self, work: int) -> str | None:
         monitor, run = self._monitor, self._run
-        if monitor.time_limit is None and monitor.max_iterations is None:
-            has_no_numba = not run.is_compiled and work > self._plain_work
-            if work * (_PLAIN_SLOWER if has_no_numba else 1) >= _DEFAULT_WORK:
-                return "about a minute's work was done, and a time limit would allow more"
+        has_limit = monitor.time_limit is not None or monitor.max_iterations is not None
+        if not has_limit and self._as_compiled(work) >= _DEFAULT_WORK:
+            return "about a minute's work was done, and a time limit would allow more"
         # Compiling happens only once, and so does not count.
         return replace(monitor, started=monitor.started + run.seconds_compiling).out_of_time()
 
@@ -135,6 +144,19 @@ class _Solve:
             search.advance(aim)
             self._monitor.count(POMDPSolution.method, np.zeros(0), np.zeros(0), lambda: search.gap)
             failure = self._why_stop()
+            if failure and search.gap > aim:
+                self._finish()
+
+    def _finish(self) -> None:
+        """Give the controller of a search that was stopped its last evaluation."""
+        search, done = self._search, self._as_compiled(self._search.effort)
+        most_work = done + max(_FINISHING_SHARE * done, _LEAST_FINISHING_WORK)
+
+        def must_stop() -> bool:
+            self._compile_after(search.effort)
+            return self._as_compiled(search.effort) > most_work
+
+        search.finish(must_stop)
 
     def _why_stop(self) -> str | None:
         if self._search.store.n_bytes > _MOST_BYTES:
@@ -142,7 +164,7 @@ class _Solve:
         if self._search.n_idle_rounds >= _MOST_IDLE_ROUNDS:
             return "the bounds come no closer"
         of_iterations = replace(self._monitor, time_limit=None).why_stop()
-        return self._limit_reached(self._search.work) or of_iterations
+        return self._limit_reached(self._search.effort) or of_iterations
 
     def _proved(self) -> tuple[float, float]:
         search, layout, run = self._search, self._layout, self._run
@@ -186,6 +208,7 @@ def _in_users_terms(mdp: MDP, lower: float, upper: float) -> tuple[float, float]
     if size := float(mdp.start @ np.abs(mdp.terminal_values)):
         error = error_of(mdp.n_states + 2, size + max(abs(lower), abs(upper)))
         lower, upper = lower + settled - error, upper + settled + error
+    lower, upper = float(lower), float(upper)
     return (lower, upper) if mdp.sign > 0 else (-upper + 0.0, -lower + 0.0)
 
 

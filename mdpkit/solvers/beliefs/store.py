@@ -34,8 +34,8 @@ EDGE = _record("branch slots end top child plan seen", "mass upper lower")
 SLOT = _record("link seen", "ratio corner")
 SEGMENT = _record("start count capacity columns")
 """A list within a larger array. A table also has its values, state after state, from `columns`."""
-MEMBER = _record("row state", "inverse")
-"""A row in the list of its move, with its belief's likeliest state and 1 over that probability."""
+MEMBER = _record("row entries end state", "inverse")
+"""A row in the list of its move, with its belief, the likeliest state and 1 over its chance."""
 PLAN = _record("move values links owner column")
 """`owner` is the node for which it was made, and `column` is its place in the table, or -1."""
 
@@ -44,8 +44,10 @@ NODES, ENTRIES, CHOICES, ROWS, EDGES, SLOTS, MEMBERS, PLANS, VALUES, LINKS, ACTI
     12
 )
 N_GROWING = 12
-WORK, SEED, IN_VAIN = 12, 13, 14
-"""The steps so far, the state of the random numbers, and the latest dives that added no node."""
+WORK, FETCHES = 12, 13
+"""The steps so far, and how often one had to fetch a belief from anywhere in memory."""
+SEED, IN_VAIN = 14, 15
+"""The state of the random numbers, and the latest dives that added no node."""
 
 N_BUCKETS = 2**17
 LONGEST_DIVE = 2_000

@@ -11,6 +11,7 @@ from mdpkit.solvers.beliefs.dynamics import Dynamics
 from mdpkit.solvers.beliefs.prediction import dot, entries_of, predict, predicted
 from mdpkit.solvers.beliefs.store import (
     EDGES,
+    FETCHES,
     FIRST_CAPACITY,
     MEMBERS,
     ROWS,
@@ -44,6 +45,7 @@ def add_row(model: Dynamics, graph: Graph, node: int, move: int) -> int:
         graph.used[MEMBERS] += listed["capacity"]
     member = members[listed["start"] + listed["count"]]
     member["row"], member["state"] = row, belief[likeliest]["state"]
+    member["entries"], member["end"] = graph.nodes[node]["entries"], graph.nodes[node]["end"]
     member["inverse"] = 1 / belief[likeliest]["probability"]
     listed["count"] += 1
     return int(row)
@@ -83,9 +85,10 @@ def lower_row(graph: Graph, row: int, onward: float, discount: float) -> None:
 
 
 @inlined
-def _ratio(graph: Graph, dense: Array, node: int, floor: float) -> float:
-    """The largest multiple of a node's belief that fits under `dense`, or 0 if too small."""
-    ratio, belief = 1e300, graph.entries[entries_of(graph, node)]
+def _ratio(graph: Graph, dense: Array, belief: Array, floor: float) -> float:
+    """The largest multiple of a belief that fits under `dense`, or 0 if it is too small."""
+    ratio = 1e300
+    graph.used[FETCHES] += 1
     for index in range(len(belief)):
         there, here = dense[belief[index]["state"]], belief[index]["probability"]
         if there < ratio * here:
@@ -109,7 +112,9 @@ def bound_edge(
     first, n_actions = own["slots"], own["end"] - own["slots"]
     for index in range(len(belief)):
         dense[belief[index]["state"]] = belief[index]["probability"]
-    ratio = _ratio(graph, dense, own["child"], 0.0) if own["child"] >= 0 else 0.0
+    ratio = 0.0
+    if own["child"] >= 0:
+        ratio = _ratio(graph, dense, graph.entries[entries_of(graph, own["child"])], 0.0)
     for action in range(n_actions):
         slot = graph.slots[first + action]
         slot["corner"] = dot(belief, graph.corners, model.moves[first_move + action]["pairs"])
@@ -129,12 +134,13 @@ def bound_edge(
         best = slot["ratio"] * graph.drops[slot["link"]]
         members = graph.members[listed["start"] + slot["seen"] : listed["start"] + listed["count"]]
         for index in range(len(members)):
-            row = members[index]["row"]
-            drop = graph.drops[row]
-            if drop * dense[members[index]["state"]] * members[index]["inverse"] > best:
-                ratio = _ratio(graph, dense, graph.rows[row]["node"], best / drop)
+            member = members[index]
+            drop = graph.drops[member["row"]]
+            if drop * dense[member["state"]] * member["inverse"] > best:
+                point = graph.entries[member["entries"] : member["end"]]
+                ratio = _ratio(graph, dense, point, best / drop)
                 if ratio:
-                    slot["link"], slot["ratio"], best = row, ratio, ratio * drop
+                    slot["link"], slot["ratio"], best = member["row"], ratio, ratio * drop
         slot["seen"] = listed["count"]
         graph.used[WORK] += 3 * len(members) + 3 * n_actions
     for index in range(len(belief)):
