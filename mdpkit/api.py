@@ -15,18 +15,13 @@ from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.pages.explore import Page, explore
-from mdpkit.plots.curves import (
-    plot_convergence,
-    plot_errors,
-    plot_learning,
-    plot_returns,
-    plot_sweep,
-    plot_td_errors,
-)
+from mdpkit.plots.curves import plot_convergence, plot_sweep
 from mdpkit.plots.distributions import plot_distributions
 from mdpkit.plots.frontier import plot_frontier
 from mdpkit.plots.iterations import plot_iterations
+from mdpkit.plots.learning import plot_errors, plot_learning, plot_returns
 from mdpkit.plots.solutions import plot, plot_policy, plot_q, plot_schedule, plot_values
+from mdpkit.plots.td_errors import plot_td_errors
 from mdpkit.readers.arrays.by_action import from_arrays
 from mdpkit.readers.arrays.pairs import from_pairs
 from mdpkit.readers.function.reader import from_function

@@ -1,10 +1,8 @@
 """The command `sweep`, which solves a model at a grid, a list or a sample of parameter values."""
 
 import io
-import math
 import os
 from contextlib import nullcontext
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TextIO
@@ -13,7 +11,7 @@ import typer
 
 from mdpkit.base.errors import input_error
 from mdpkit.base.output import write_data
-from mdpkit.base.text import counted, quote, spell
+from mdpkit.base.text import counted, spell
 from mdpkit.cli import BAD_INPUT, NOT_CONVERGED
 from mdpkit.cli.options import (
     MaxIterations,
@@ -27,12 +25,13 @@ from mdpkit.cli.options import (
 )
 from mdpkit.cli.output import Format, Output
 from mdpkit.cli.progress import Activity, run_with_progress
+from mdpkit.cli.ranges import evenly_spaced
 from mdpkit.cli.streams import say
 from mdpkit.readers.settings import CommandLineText, literal
 from mdpkit.report.grid import Cell, RightAligned, bound, figure, rounded_outwards, write_cells
 from mdpkit.report.records import FORMAT_VERSION, for_json
 from mdpkit.solvers.arguments import check_settings
-from mdpkit.sweeps.design import MOST_POINTS, Design
+from mdpkit.sweeps.design import Design
 from mdpkit.sweeps.executors import WORKER_WAIT, dask_executor
 from mdpkit.sweeps.followed import followed_policies
 from mdpkit.sweeps.journal import fingerprint
@@ -153,7 +152,7 @@ def sweep(
 def _parse_values(text: str) -> list[Any]:
     """Read the values of one `--vary`: either FROM:TO:COUNT, or a list with commas."""
     if text.count(":") == 2 and "," not in text:
-        return _evenly_spaced(text)
+        return evenly_spaced(text)
     # Quoted text, arrays and tables may have commas of their own, so they are read as TOML.
     if any(mark in text for mark in "\"'[{"):
         values = literal(f"[{text}]")
@@ -162,24 +161,6 @@ def _parse_values(text: str) -> list[Any]:
     if not text.strip():
         return []
     return [CommandLineText(part.strip()) for part in text.removesuffix(",").split(",")]
-
-
-def _evenly_spaced(text: str) -> list[int] | list[float]:
-    """Read FROM:TO:COUNT as that many numbers, both ends included: integers if all are whole."""
-    first, last, count = (literal(part.strip()) for part in text.split(":"))
-    are_numbers = all(type(end) in (int, float) and math.isfinite(end) for end in (first, last))
-    if not (are_numbers and type(count) is int and 1 <= count <= MOST_POINTS):
-        raise input_error(
-            f"{quote(text)} is not FROM:TO:COUNT, "
-            f"with two numbers and a count from 1 to {MOST_POINTS:,}"
-        )
-    # In fractions, so that 0:1:11 has 0.3 and not 0.30000000000000004.
-    start = Fraction(str(first))
-    step = (Fraction(str(last)) - start) / max(1, count - 1)
-    values = [start + step * index for index in range(count)]
-    if all(value.denominator == 1 for value in values):
-        return [int(value) for value in values]
-    return [float(value) for value in values]
 
 
 def _journal_path(result_path: Path | None, job: Job) -> Path | None:

@@ -1,17 +1,13 @@
-"""How a solve converges, how learners improve, and how a sweep's value varies."""
+"""How a solve converges, and how a sweep's value varies."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import spell
-from mdpkit.learners.result import Learning
-from mdpkit.model.mdp import MDP
 from mdpkit.plots.style import (
     BLUE,
     MOST_LEGEND_ENTRIES,
@@ -20,24 +16,14 @@ from mdpkit.plots.style import (
     axes_for,
     integer_ticks,
     label_axes,
-    library,
     line_style,
     name_ticks,
-    panels,
 )
-from mdpkit.report.measures import per_unit
-from mdpkit.simulation import statistics
 from mdpkit.solvers.arguments import check_observed
 from mdpkit.solvers.solution import Solution
 from mdpkit.sweeps.result import POLICY_NAME, Sweep
 
-Curve = tuple[Array, Array]
-"""Episode numbers, and a measurement by independent run and by each of those episodes."""
-
 _MOST_MARKED_ITERATIONS = 50
-_MOST_MARKED_EPISODES = 12
-_MOST_BLOCKS = 100
-_MOST_STEPS_SHOWN = 30
 _SMALLEST_BOUND = np.finfo(float).eps ** 2
 """Where a bound of 0 is drawn, which has no place on a logarithmic axis."""
 
@@ -77,175 +63,6 @@ def plot_bounds(bounds: Sequence[float], solution: Solution, ax: Axes | None = N
     ax.set_title(solution.method + remark, fontsize=10)
     integer_ticks(ax.xaxis)
     return label_axes(ax, "iteration", "proven error bound")
-
-
-def plot_learning(
-    runs: Learning | Sequence[Learning], axes: Sequence[Axes] | None = None
-) -> list[Axes]:
-    """Plot the error of the learned values and, beside it, the return while learning.
-
-    A single result that recorded its steps shows its TD errors in place of the return.
-
-    Args:
-        runs: A result of `learn`, or several to compare.
-        axes: Two matplotlib axes to draw on. By default they are on a new figure, which pyplot
-            does not know of.
-
-    Returns:
-        The two axes that were drawn on.
-
-    Raises:
-        SpecError: If matplotlib is not installed.
-    """
-    check_observed(runs, "plot_learning")
-    runs = _as_sequence(runs)
-    first = runs[0]
-    if axes is None:
-        model_name = None if first.mdp is None else first.mdp.name
-        method = first.method if len(runs) == 1 else None
-        axes = panels(2, ": ".join(part for part in (model_name, method) if part))
-    error_axes = plot_errors(runs, axes[0])
-    if len(runs) == 1 and first.records:
-        return [error_axes, plot_td_errors(first, axes[1])]
-    legend = error_axes.get_legend()
-    if legend:  # The second panel has the same one.
-        legend.remove()
-    return [error_axes, plot_returns(runs, axes[1])]
-
-
-def plot_errors(runs: Learning | Sequence[Learning], ax: Axes | None = None) -> Axes:
-    """Plot the root mean square error of the learned values against the exact ones, by episode.
-
-    Args:
-        runs: A result of `learn`, or several to compare. Each gives a line, with a 95% confidence
-            band if it has more than one independent run.
-        ax: The matplotlib axes to draw on. By default, those of a new pyplot figure.
-
-    Returns:
-        The axes that were drawn on.
-
-    Raises:
-        SpecError: If matplotlib is not installed.
-    """
-    check_observed(runs, "plot_errors")
-    runs = _as_sequence(runs)
-    curves = [(run.history.checkpoints, run.history.errors) for run in runs]
-    ax = _plot_curves(axes_for(ax), runs, curves, "rms error of the values")
-    ax.set_ylim(bottom=0)
-    return ax
-
-
-def plot_returns(runs: Learning | Sequence[Learning], ax: Axes | None = None) -> Axes:
-    """Plot the return earned while learning, averaged over blocks of episodes if there are many.
-
-    Args:
-        runs: A result of `learn`, or several to compare. Each gives a line, with a 95% confidence
-            band if it has more than one independent run.
-        ax: The matplotlib axes to draw on. By default, those of a new pyplot figure.
-
-    Returns:
-        The axes that were drawn on.
-
-    Raises:
-        SpecError: If matplotlib is not installed.
-    """
-    check_observed(runs, "plot_returns")
-    runs = _as_sequence(runs)
-    curves = [_returns_by_block(run) for run in runs]
-    ax = _plot_curves(axes_for(ax), runs, curves, f"{_return_name(runs[0].mdp)} while learning")
-
-    # The first episodes can be so bad that the rest would be a flat line. If so, the axis is
-    # fitted to what follows the first twentieth.
-    means = [returns.mean(axis=0) for _, returns in curves]
-    later = np.concatenate([mean[len(mean) // 20 :] for mean in means])
-    span = np.ptp(later)
-    if span and np.ptp(ax.get_ylim()) > 3 * span:
-        ax.set_ylim(later.min() - 0.5 * span, later.max() + 0.5 * span)
-    return ax
-
-
-def _as_sequence(runs: Learning | Sequence[Learning]) -> Sequence[Learning]:
-    return [runs] if isinstance(runs, Learning) else runs
-
-
-def _returns_by_block(run: Learning) -> Curve:
-    """Return the last episode of each block, and each run's mean return in that block."""
-    n_episodes = len(run.history)
-    starts = np.arange(0, n_episodes, math.ceil(n_episodes / _MOST_BLOCKS))
-    sizes = np.diff(starts, append=n_episodes)
-    return starts + sizes, np.add.reduceat(run.history.returns, starts, axis=1) / sizes
-
-
-def _return_name(mdp: MDP | None) -> str:
-    """Return what an episode's return is called under the model's criterion and objective."""
-    if mdp is None:
-        return "return"
-    if mdp.is_average:
-        return f"{mdp.objective} {per_unit(mdp)}"
-    return "total cost" if mdp.sign < 0 else "return"
-
-
-def _plot_curves(ax: Axes, runs: Sequence[Learning], curves: Sequence[Curve], y_label: str) -> Axes:
-    """Draw the mean of each learner's curve over its independent runs, with a confidence band."""
-    entries = []
-    for series, (run, (episodes, samples)) in enumerate(zip(runs, curves, strict=True)):
-        mean = np.ma.masked_invalid(statistics.mean(samples))
-        style = line_style(series)
-        marker = "o" if len(episodes) <= _MOST_MARKED_EPISODES else ""
-        [line] = ax.plot(episodes, mean, marker=marker, **style)
-        entries.append((line, run.method))
-        if run.runs > 1:
-            margin = statistics.half_width(samples)
-            ax.fill_between(
-                episodes, mean - margin, mean + margin, color=style["color"], alpha=0.2, linewidth=0
-            )
-    integer_ticks(ax.xaxis)
-    return label_axes(ax, "episode", y_label, entries if len(runs) > 1 else [])
-
-
-def plot_td_errors(run: Learning, ax: Axes | None = None) -> Axes:
-    """Plot each step's temporal-difference error as a heat map, with a row for each episode.
-
-    The episodes, or trials, are lined up at their ends. In a conditioning task this shows the
-    error moving from the reward to the cue that predicts it.
-
-    Args:
-        run: A result of `learn`, with a prediction method and `record=True`.
-        ax: The matplotlib axes to draw on. By default, those of a new pyplot figure.
-
-    Returns:
-        The axes that were drawn on.
-
-    Raises:
-        SpecError: If the run did not record its steps, or matplotlib is not installed.
-    """
-    check_observed(run, "plot_td_errors")
-    if not run.records:
-        raise input_error("this run has no record of its steps", remedy="Learn with record=True.")
-    ax = axes_for(ax)
-    lengths = run.history.lengths[0]
-    n_steps = int(min(np.median(lengths[lengths > 0]), _MOST_STEPS_SHOWN))
-    errors = np.full((len(lengths), n_steps), np.nan)
-    for record in run.records:
-        row = record.episode - 1
-        steps_from_end = lengths[row] - record.time
-        if steps_from_end <= n_steps:
-            errors[row, n_steps - steps_from_end] = record.td_error
-    largest = np.nanmax(np.abs(errors)) or 1.0
-    image = ax.imshow(
-        errors,
-        cmap=library().colormaps["RdBu_r"].with_extremes(bad="#e5e5e5"),
-        vmin=-largest,
-        vmax=largest,
-        aspect="auto",
-        interpolation="nearest",
-        extent=(0.5 - n_steps, 0.5, len(lengths) + 0.5, 0.5),  # Left, right, bottom and top.
-    )
-    ax.figure.colorbar(image, ax=ax, label="TD error")
-    integer_ticks(ax.xaxis)
-    integer_ticks(ax.yaxis)
-    ax.set(xlabel="time step (0 is the trial's last)", ylabel="trial")
-    return ax
 
 
 def plot_sweep(sweep: Sweep, ax: Axes | None = None) -> Axes:

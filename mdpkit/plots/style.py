@@ -87,6 +87,7 @@ def label_axes(
     y_label: str,
     entries: Sequence[LegendEntry] = (),
     legend_title: str | None = None,
+    entry_width: int = 24,
 ) -> Axes:
     """Name the axes, and put any legend beside them, where it covers nothing."""
     ax.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))
@@ -95,7 +96,7 @@ def label_axes(
         handles, labels = zip(*entries, strict=True)
         ax.legend(
             handles,
-            [plain_text(label, 24) for label in labels],
+            [plain_text(label, entry_width) for label in labels],
             title=legend_title and plain_text(legend_title),
             loc="upper left",
             bbox_to_anchor=(1.01, 1),

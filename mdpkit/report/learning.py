@@ -1,38 +1,29 @@
-"""The results of `learn` as plain data and tables."""
+"""One result of `learn` as plain data."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TextIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
-from mdpkit.base.text import counted
+from mdpkit.base.batches import Batch
+from mdpkit.base.text import spell
 from mdpkit.learners.result import Learning
 from mdpkit.model.records import number, numbers
-from mdpkit.report.grid import RightAligned, write_cells
 from mdpkit.report.records import settings_of, states_data
-from mdpkit.report.sampling import header_of, rounded
-from mdpkit.report.tables import (
-    action_text,
-    shown_count,
-    state_cells,
-    time_cell,
-    time_line,
-    title,
-)
+from mdpkit.report.sampling import header_of
 from mdpkit.simulation import statistics
 
 
 def learning_summary(run: Learning) -> dict[str, Any]:
-    """Return the final scores of learning in a model, as means over the runs."""
-    assert run.mdp is not None
-    history = run.history
+    """Return the final scores, as means over the runs."""
+    history, mdp = run.history, run.mdp
     final_policy_values = history.policy_values[:, -1]
     last_tenth = math.ceil(len(history) / 10)
-    exact_value = None if run.exact is None else number(run.exact.mean_over(run.mdp.start))
+    exact = None if run.exact is None or mdp is None else run.exact.mean_over(mdp.start)
     return {
-        **header_of(run.mdp),
+        **({} if mdp is None else header_of(mdp)),
         "method": run.method,
         "episodes": len(history),
         "runs": run.runs,
@@ -40,11 +31,12 @@ def learning_summary(run: Learning) -> dict[str, Any]:
         "steps": int(history.lengths.sum()),
         "max_steps": run.max_steps,
         "episodes_cut": int(history.were_cut.sum()),
-        **_mean_over_runs("policy_value", final_policy_values),
+        **mean_over_runs("policy_value", final_policy_values),
         "runs_with_infinite_value": int(np.isinf(final_policy_values).sum()),
-        "exact_value": exact_value,
-        **_mean_over_runs("error", history.errors[:, -1]),
-        **_mean_over_runs("late_return", history.returns[:, -last_tenth:].mean(axis=1)),
+        "exact_value": number(exact),
+        **mean_over_runs("error", history.errors[:, -1]),
+        **mean_over_runs("late_return", history.returns[:, -last_tenth:].mean(axis=1)),
+        **mean_over_runs("late_steps", history.lengths[:, -last_tenth:].mean(axis=1)),
     }
 
 
@@ -53,20 +45,15 @@ def learning_data(run: Learning, *, is_nested: bool = False) -> dict[str, Any]:
 
     Only data that `is_nested` may stand within other data, and only other data is streamed.
     """
-    history = run.history
-    assert run.mdp is not None
-    data = header_of(run.mdp) | settings_of(run.mdp) | learning_summary(run)
-    table = run.state_table(True)
-    data |= states_data(table)
-    if is_nested:
-        data["states"] = table.records()
-    data["history"] = {
-        **_mean_over_runs("return", history.returns, numbers),
-        "length": numbers(history.lengths.mean(axis=0)),
-        "checkpoints": history.checkpoints.tolist(),
-        **_mean_over_runs("error", history.errors, numbers),
-        **_mean_over_runs("policy_value", history.policy_values, numbers),
-    }
+    if run.mdp is None:
+        data = learning_summary(run) | {"states": list(observation_records(run))}
+    else:
+        table = run.state_table(True)
+        data = header_of(run.mdp) | settings_of(run.mdp) | learning_summary(run)
+        data |= states_data(table)
+        if is_nested:
+            data["states"] = table.records()
+    data["history"] = _history_data(run)
     if run.notes:
         data["notes"] = run.notes
     if run.records:
@@ -74,7 +61,45 @@ def learning_data(run: Learning, *, is_nested: bool = False) -> dict[str, Any]:
     return data
 
 
-def _mean_over_runs(
+def _history_data(run: Learning) -> dict[str, Any]:
+    history = run.history
+    return {
+        **mean_over_runs("return", history.returns, numbers),
+        **mean_over_runs("length", history.lengths, numbers),
+        "cut": numbers(history.were_cut.mean(axis=0)),
+        "checkpoints": history.checkpoints.tolist(),
+        **mean_over_runs("error", history.errors, numbers),
+        **mean_over_runs("policy_value", history.policy_values, numbers),
+    }
+
+
+def learned_rows(run: Learning) -> Iterable[Batch]:
+    """Return the flat table of what was learned, with a row for each state or observation."""
+    if run.mdp is not None:
+        return run.state_table(True).flat_batches()
+    rows = []
+    for record in observation_records(run):
+        q_values = {f"q_{action}": q for action, q in record.pop("q", {}).items()}
+        rows.append(record | {"state": spell(record["state"])} | q_values)
+    return [Batch.of(rows)]
+
+
+def observation_records(run: Learning) -> Iterator[dict[str, Any]]:
+    """Yield the value of each observation of an environment, and any action and Q values."""
+    for index, observation in enumerate(run.states):
+        record = {"state": _plain(observation), "value": number(run.values[index])}
+        if run.q_values is not None:
+            record["action"] = _plain(run.action(observation))
+            record["q"] = {spell(_plain(name)): number(q) for name, q in run.q_at(index).items()}
+        yield record
+
+
+def _plain(item: Any) -> Any:
+    """Return an observation or an action with lists in place of its tuples."""
+    return list(map(_plain, item)) if isinstance(item, tuple) else item
+
+
+def mean_over_runs(
     name: str, by_run: Array, as_data: Callable[[Any], Any] = number
 ) -> dict[str, Any]:
     """Return the mean, and if there are several runs, half the width of its 95% interval."""
@@ -86,9 +111,11 @@ def _mean_over_runs(
 
 
 def _recorded_steps(run: Learning) -> Iterator[dict[str, Any]]:
-    assert run.mdp is not None
+    def label(state: int) -> str:
+        return spell(_plain(run.states[state])) if run.mdp is None else run.mdp.states.label(state)
+
     for record in run.records:
-        labels = map(run.mdp.states.label, record.traced)
+        labels = map(label, record.traced)
         yield {
             "episode": record.episode,
             "time": record.time,
@@ -97,62 +124,3 @@ def _recorded_steps(run: Learning) -> Iterator[dict[str, Any]]:
             "td_error": record.td_error,
             "traces": dict(zip(labels, record.traces.tolist(), strict=True)),
         }
-
-
-def write_learning(
-    results: Sequence[Learning], out: TextIO, with_q: bool, most: int | None
-) -> None:
-    """Write a table with a row for each method, and for a single one, its first `most` states."""
-    first = results[0]
-    mdp = first.mdp
-    assert mdp is not None
-    extent = counted(len(first.history), "episode")
-    if first.runs > 1:
-        extent += f", {counted(first.runs, 'run')} (means, with 95% intervals)"
-    out.write(f"{title(mdp)}\n{extent}, seed {first.seed}\n\n")
-    write_cells([_method_row(learning_summary(result)) for result in results], out)
-    if len(results) > 1:
-        return
-
-    out.write("\nthe first run:\n" if first.runs > 1 else "\n")
-    shown = first.at_own_times or first
-    out.write(time_line(mdp, shown.times))
-    records = shown.state_table(with_q, shown_count(mdp, most), "table").records()
-    write_cells([_state_row(record) for record in records], out, mdp.n_states)
-
-
-def _method_row(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """Return the heading and the text of each cell, from a `learning_summary`."""
-    policy_value = _with_interval(summary, "policy_value")
-    n_infinite = summary["runs_with_infinite_value"]
-    if summary["runs"] > 1 and n_infinite:
-        mean = rounded(summary["policy_value"])
-        policy_value = RightAligned(f"{mean} in {counted(n_infinite, 'run')}")
-    return [
-        ("method", summary["method"]),
-        ("policy value", policy_value),
-        ("exact", rounded(summary["exact_value"])),
-        ("rms error", _with_interval(summary, "error")),
-        ("return, last tenth", _with_interval(summary, "late_return")),
-        ("steps", RightAligned(f"{summary['steps']:,}")),
-        ("episodes cut", RightAligned(f"{summary['episodes_cut']:,}")),
-    ]
-
-
-def _with_interval(summary: dict[str, Any], key: str) -> RightAligned:
-    mean = rounded(summary[key])
-    half_width = summary.get(f"{key}_half_width")
-    return RightAligned(f"{mean} ± {half_width:.2g}") if isinstance(half_width, float) else mean
-
-
-def _state_row(record: dict[str, Any]) -> list[tuple[str, str]]:
-    """Return the heading and the text of each cell, from a record of `Learning.state_table`."""
-    q_values = record.get("q", {})
-    return [
-        *state_cells(record["state"]),
-        time_cell(record),
-        ("value", rounded(record["value"])),
-        ("exact", rounded(record.get("exact_value"))),
-        ("action", action_text(record.get("action_then", record["action"]))),
-        ("q", ", ".join(f"{action} {rounded(q)}" for action, q in q_values.items())),
-    ]

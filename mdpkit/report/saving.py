@@ -15,7 +15,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.report.files import state_rows, write_json
 from mdpkit.report.hidden.controller import edge_rows
 from mdpkit.report.hidden.solution import POMDPReport
-from mdpkit.report.learning import learning_data
+from mdpkit.report.learning import learned_rows, learning_data
 from mdpkit.report.parquet import write_parquet
 from mdpkit.report.records import Report
 from mdpkit.saved.capturing import captured
@@ -70,7 +70,7 @@ def _write_json(result: _Result, out: TextIO) -> None:
 
 def _rows(result: _Result) -> Iterable[Batch]:
     if isinstance(result, Learning):
-        return result.state_table(True).flat_batches()
+        return learned_rows(result)
     if isinstance(result, POMDPSolution):
         return edge_rows(result.controller)
     return state_rows(Report(result))

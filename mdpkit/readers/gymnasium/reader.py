@@ -200,29 +200,33 @@ def _draft_of(flat: _FlatTable, initial: Any, criterion: Criterion, limits: Limi
 
 def from_registry(name: str, overrides: Overrides, limits: Limits) -> MDP:
     """Make the environment with this id, and return its model. Parameters are its options."""
-    gymnasium = import_optional("gymnasium", f"gym:{name}")
     criterion = overrides.criterion(Unspecified(), limits)
-    if ":" in name:
-        raise input_error(
-            f"{quote(name)} would import a module",
-            remedy="In Python, make it and call from_gymnasium.",
-        )
     if "max_episode_steps" in overrides.parameters:
         raise input_error(
             "max_episode_steps has no effect, since it is not part of the table",
             remedy="Use --horizon.",
         )
-    options = overrides.settings_for(_default_options(gymnasium, name), limits)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            env = gymnasium.make(name, disable_env_checker=True, **options)
-    except Exception as error:
-        reason = str(error).partition(" was raised from")[0]
-        raise input_error(f"cannot make the environment {quote(name)}: {reason}") from None
-    with env:
+    with registered_environment(name, overrides, limits) as env:
         mdp = from_gymnasium(env, **keywords_of(criterion), limits=limits)
     # The keywords cannot say that the criterion is unspecified.
     return replace(mdp, criterion=criterion)
+
+
+def registered_environment(name: str, overrides: Overrides, limits: Limits) -> Any:
+    """Make the environment with this id. Parameters are its options."""
+    gymnasium = import_optional("gymnasium", f"gym:{name}")
+    if ":" in name:
+        raise input_error(
+            f"{quote(name)} would import a module",
+            remedy="In Python, make it and call from_gymnasium.",
+        )
+    options = overrides.settings_for(_default_options(gymnasium, name), limits)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return gymnasium.make(name, disable_env_checker=True, **options)
+    except Exception as error:
+        reason = str(error).partition(" was raised from")[0]
+        raise input_error(f"cannot make the environment {quote(name)}: {reason}") from None
 
 
 def _default_options(gymnasium: Any, name: str) -> dict[str, Any]:

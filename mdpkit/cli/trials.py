@@ -1,0 +1,98 @@
+"""Carrying out what the command `learn` has planned."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, cast
+
+from mdpkit.base.errors import DivergenceError, input_error
+from mdpkit.base.log import log
+from mdpkit.base.text import quote
+from mdpkit.cli.options import ModelOptions
+from mdpkit.cli.progress import Activity
+from mdpkit.cli.variations import Plan
+from mdpkit.learners.learn import learn
+from mdpkit.learners.registry import LearnerName
+from mdpkit.learners.result import Learning
+from mdpkit.model.mdp import MDP
+from mdpkit.report.experiment import SampledEnvironment, Trial
+
+_POLICY_OPTIONS = ("policy", "behaviour")
+_REHEARSAL = {"episodes": 1, "max_steps": 1, "runs": 1}
+
+
+def run_trials(
+    model: ModelOptions,
+    subject: MDP | SampledEnvironment,
+    plans: Sequence[Plan],
+    shared: Mapping[str, Any],
+    activity: Activity,
+) -> list[Trial]:
+    """Learn by each plan, with the `shared` keywords. A divergence ends only its own trial."""
+
+    @cache
+    def policy_named(name: str) -> Any:
+        if isinstance(subject, MDP):
+            return model.policy(subject, name)
+        if name != "uniform":
+            raise input_error(
+                f"the policy {quote(name)} needs a model, and {subject.name} gives only samples",
+                remedy="Use uniform. In Python, a policy may also be a dict or a function.",
+            )
+        return name
+
+    def learn_by(plan: Plan, **changes: Any) -> Learning:
+        options = {**plan.options, **shared, **changes}
+        options |= {key: policy_named(options[key]) for key in _POLICY_OPTIONS if options.get(key)}
+        method = cast(LearnerName, plan.learner.name)
+        if isinstance(subject, MDP):
+            return learn(subject, method, **options)
+        return learn(subject.env, method, discount=subject.discount, **options)
+
+    trials = []
+    with _each_warning_once():
+        # One step with each value finds a mistake in the last of them before the first has run.
+        activity.text = "checking the options"
+        for plan in _with_new_values(plans)[1:]:
+            with suppress(DivergenceError):
+                learn_by(plan, **_REHEARSAL)
+        for number, plan in enumerate(plans, 1):
+            method = plan.learner.name
+            stage = f"{method} ({number} of {len(plans)})" if len(plans) > 1 else method
+            try:
+                result = learn_by(plan, progress=activity.share(stage))
+                trials.append(Trial(method, plan.settings, result))
+            except DivergenceError as error:
+                trials.append(Trial(method, plan.settings, None, str(error)))
+    return trials
+
+
+def _with_new_values(plans: Sequence[Plan]) -> list[Plan]:
+    """Return the plans that are the first with their learner, or with one of its values."""
+    seen: set[tuple[str, Any]] = set()
+    firsts = []
+    for plan in plans:
+        choices = {(plan.learner.name, setting) for setting in [None, *plan.settings.items()]}
+        if not choices <= seen:
+            firsts.append(plan)
+            seen |= choices
+    return firsts
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Drop a warning that has been logged before, as each trial would repeat it."""
+    seen = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        was_seen = message in seen
+        seen.add(message)
+        return not was_seen
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

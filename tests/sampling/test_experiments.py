@@ -1,0 +1,226 @@
+"""`learn --vary`, `--curve` and `gym:ID`. Expected figures come from separate calls in Python."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import mdpkit
+from mdpkit.cli.app import app_for
+from mdpkit.cli.learner_options import LearnerOptions
+from mdpkit.cli.variations import varied_values
+
+WALK = "random-walk --method td --episodes 6 --runs 3 --seed 1"
+
+
+def invoked(line, *more):
+    """Run the command in this process, so that each rule is compiled only once."""
+    words = ["learn", *line.split(), *map(str, more)]
+    return CliRunner().invoke(app_for("learn"), words, catch_exceptions=False)
+
+
+def rows_of(line):
+    return list(csv.DictReader(io.StringIO(invoked(line, "--format", "csv").stdout)))
+
+
+def json_of(line):
+    return json.loads(invoked(line, "--format", "json").stdout)
+
+
+def walk(**options):
+    return mdpkit.learn(mdpkit.load("random-walk"), "td", episodes=6, runs=3, seed=1, **options)
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@pytest.fixture
+def drawn(monkeypatch, tmp_path):
+    """Run the command with `--plot`, and return the axes of its picture."""
+    from mdpkit.plots import style
+
+    saved, save = [], style.save
+    monkeypatch.setattr(style, "save", lambda ax, path: (saved.append(ax), save(ax, path)))
+
+    def drawn(line, *more):
+        assert invoked(line, *more, "--plot", tmp_path / "plot.svg").exit_code == 0
+        return saved[-1].figure.axes
+
+    return drawn
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "values"),
+    [
+        ("planning-steps=0,5,50", "planning-steps", [0, 5, 50]),
+        ("lambda=0:1:6", "lambda", [0, 0.2, 0.4, 0.6, 0.8, 1]),
+        ("trace_decay=0:0.8:3, 0.9,", "lambda", [0, 0.4, 0.8, 0.9]),
+        ("epsilon=0.1,0.5:0.05,10/n", "epsilon", [0.1, "0.5:0.05", "10/n"]),
+        ("n=[2,4],8,'1,3',8", "n", ["2,4", 8, "1,3"]),
+        ("policy=007,a:b:c", "policy", ["007", "a:b:c"]),
+    ],
+)
+def test_reading_values(text, flag, values):
+    assert varied_values([text], LearnerOptions()) == {flag: values}
+
+
+def test_each_trial_is_what_a_call_of_its_own_gives():
+    line = f"{WALK} --vary n=1,3 --vary step-size=0.1:0.5:2"
+    data, rows = json_of(line), rows_of(line)
+    assert data["varied"] == ["n", "step-size"]
+    settings = [(1, 0.1), (1, 0.5), (3, 0.1), (3, 0.5)]
+    for trial, row, (n, step_size) in zip(data["methods"], rows, settings, strict=True):
+        run = walk(n=n, step_size=step_size)
+        assert trial["options"] == {"n": n, "step-size": step_size}
+        assert (int(row["n"]), float(row["step-size"])) == (n, step_size)
+        assert trial["error"] == float(row["error"]) == run.error
+        assert trial["mean_error"] == pytest.approx(run.history.errors.mean())
+        assert trial["history"]["length"] == pytest.approx(run.history.lengths.mean(axis=0))
+
+
+def test_a_method_that_does_not_use_the_option_runs_once(drawn):
+    line = f"{WALK} --method monte-carlo --vary n=1,2"
+    assert [(row["method"], row["n"]) for row in rows_of(line)] == [
+        *(("td", "1"), ("td", "2"), ("monte-carlo", ""))
+    ]
+    assert legend_of(drawn(line)[1]) == ["td, n=1", "td, n=2", "monte-carlo"]
+    assert legend_of(drawn(line, "--against", "n")[0]) == ["td", "monte-carlo"]
+
+
+def test_a_divergence_loses_no_other_trial(drawn):
+    line = f"{WALK} --vary step-size=9,0.1"
+    done = invoked(line)
+    assert done.exit_code == 0
+    assert "step-size=9" in done.stderr
+    assert [row.endswith("diverged") for row in done.stdout.splitlines()[-2:]] == [True, False]
+    lost, kept = rows_of(line)
+    assert ("diverged" in lost["diverged"], lost["error"], kept["diverged"]) == (True, "", "")
+    assert float(kept["error"]) == walk(step_size=0.1).error
+    assert [bool(trial["diverged"]) for trial in json_of(line)["methods"]] == [True, False]
+    [ax] = drawn(line, "--against", "step-size")
+    assert ax.lines[0].get_ydata().mask.tolist() == [False, True]
+    assert "step-size=9" in ax.figure.get_supxlabel()
+    assert invoked(f"{WALK} --vary step-size=8,9").exit_code == 3
+
+
+def test_two_options_give_a_line_for_each_value_of_the_first(drawn):
+    line = f"{WALK} --vary n=1,3 --vary step-size=0.5,0.1"
+    [ax] = drawn(line)
+    assert (ax.get_xlabel(), legend_of(ax)) == ("step-size", ["n=1", "n=3"])
+    means = [walk(n=3, step_size=size).history.errors.mean() for size in (0.1, 0.5)]
+    assert ax.lines[1].get_xydata() == pytest.approx(np.array([[0.1, 0.5], means]).T)
+    assert len(drawn(line, "--against", "episode")[0].lines) == 4
+    [ax] = drawn(f"{WALK} --step-size 0.1 --vary n=1,4,16,64 --against n --curve steps")
+    assert ax.get_xscale() == "log"
+
+
+def test_curves_as_csv():
+    rows = rows_of(f"{WALK} --vary n=1,3 --curve steps,error --score-every 3")
+    history = walk(n=3, score_every=3).history
+    own = [row for row in rows if row["n"] == "3"]
+    assert [int(row["episode"]) for row in own] == [1, 2, 3, 4, 5, 6]
+    assert [float(row["steps"]) for row in own] == pytest.approx(history.lengths.mean(axis=0))
+    errors = [float(row["error"]) for row in own if row["error"]]
+    assert errors == pytest.approx(history.errors.mean(axis=0))
+
+
+def test_curves_and_labels_in_python():
+    runs = [walk(n=1), walk(n=3)]
+    steps, values = mdpkit.plot_learning(
+        runs, curve=["steps", "policy-value"], labels=["_first", r"$\nope$"]
+    )
+    assert steps.lines[1].get_ydata().tolist() == runs[1].history.lengths.mean(axis=0).tolist()
+    assert legend_of(values) == ["_first", r"\$\nope\$"]
+    values.figure.savefig(io.BytesIO())
+    for mistake in ({"curve": "step"}, {"labels": ["one"]}, {"axes": [steps]}):
+        with pytest.raises(mdpkit.SpecError):
+            mdpkit.plot_learning(runs, **mistake)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--vary lamda=0,1", "Did you mean lambda"),
+        ("--vary n", "NAME=VALUE"),
+        ("--vary n=", "values with commas"),
+        ("--vary n=[1,2", "values with commas"),
+        ("--vary n=1:x:3", "FROM:TO:COUNT"),
+        ("--vary n=1,2 --n 3", "both given and varied"),
+        ("--vary planning-steps=1,2", "td does not use planning_steps"),
+        ("--vary n=1:200:200 --vary step-size=0.1:1:200", "combinations"),
+        ("--vary n=1,2 -o policy.npz", "a single policy"),
+        ("--vary n=1,2 --against lambda", "episode, n"),
+        ("--vary n=1,2 --against n", "--plot"),
+        ("--curve erors", "error"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises(mdpkit.SpecError, match=message):
+        invoked(f"{WALK} {options}")
+
+
+def test_the_last_value_is_checked_before_the_first_trial(monkeypatch):
+    lengths = []
+
+    def learn(*arguments, episodes, **options):
+        lengths.append(episodes)
+        return mdpkit.learn(*arguments, episodes=episodes, **options)
+
+    monkeypatch.setattr("mdpkit.cli.trials.learn", learn)
+    with pytest.raises(mdpkit.SpecError, match="step size"):
+        invoked(f"{WALK} --vary step-size=0.1,0.2,-1")
+    assert 6 not in lengths
+
+
+BLACKJACK = "gym:Blackjack-v1 --episodes 200 --seed 1"
+
+
+def test_an_environment_without_a_table(drawn):
+    gymnasium = pytest.importorskip("gymnasium")
+    env = gymnasium.make("Blackjack-v1", natural=True, sab=False)
+    run = mdpkit.learn(env, episodes=200, seed=1, discount=1)
+    line = f"{BLACKJACK} --discount 1 --set natural=true --set sab=false"
+    data = json_of(line)
+    assert (data["name"], data["discount"], data["error"]) == ("Blackjack-v1", 1, None)
+    assert data["parameters"] == {"natural": True, "sab": False}
+    assert data["history"]["return"] == run.history.returns[0].tolist()
+    assert {tuple(each["state"]): each["action"] for each in data["states"]} == run.policy
+    assert [float(row["value"]) for row in rows_of(line)] == run.values.tolist()
+    assert "steps, last tenth" in invoked(line).stdout
+    assert [ax.get_ylabel() for ax in drawn(line)] == ["return while learning", "steps per episode"]
+    predicted = f"{BLACKJACK} --method td --policy uniform"
+    assert json_of(f"{predicted} --record")["records"]
+    assert len(rows_of(f"{predicted} --vary n=1,2")) == 2
+    drawn(predicted)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-o policy.npz", ".npz file holds a model's policy"),
+        ("--curve error", "needs a model"),
+        ("--horizon 5", "--horizon needs a model"),
+        ("--average", "--average needs a model"),
+        ("--method td --policy optimal", "Use uniform"),
+        ("--set decks=2", "decks"),
+    ],
+)
+def test_what_needs_a_model(options, message):
+    pytest.importorskip("gymnasium")
+    with pytest.raises(mdpkit.SpecError, match=message):
+        invoked(f"{BLACKJACK} {options}")
+
+
+def test_an_environment_is_scored_only_against_a_true_table():
+    gymnasium = pytest.importorskip("gymnasium")
+    # Without ice, the goal's reward of 1 comes with the sixth step.
+    lake = json_of("gym:FrozenLake-v1 --set is_slippery=false --episodes 5")
+    assert lake["exact_value"] == pytest.approx(0.99**5)
+    taxi = max(name for name in gymnasium.registry if name.startswith("Taxi"))
+    done = invoked(f"gym:{taxi} --set fickle_passenger=true --episodes 2")
+    assert "not true" in done.stderr
+    assert "no model" in done.stdout
