@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, freeze, max_abs
+from mdpkit.base.arrays import Array, Matrix, freeze, max_abs
 from mdpkit.base.blocks import Factor, frozen, stored_part
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
@@ -57,6 +57,9 @@ class Draft:
     name: str | None = None
     description: str | None = None
     policies: Mapping[str, Callable[[MDP], Any]] = field(default_factory=dict)
+    features: Mapping[str, Callable[[MDP], tuple[Matrix, Sequence[str]]]] = field(
+        default_factory=dict
+    )
     vocabulary: object | None = None
     remarks: Sequence[str] = ()
     structure: Sequence[str] = ()
@@ -117,6 +120,7 @@ def build(draft: Draft) -> MDP:
         name=draft.name,
         description=draft.description,
         policies=dict(draft.policies),
+        features=dict(draft.features),
         vocabulary=draft.vocabulary,
         remarks=tuple(draft.remarks),
         structure=tuple(draft.structure),

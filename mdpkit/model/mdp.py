@@ -16,7 +16,7 @@ backup takes the largest among each state's rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -109,6 +109,8 @@ class MDP(Displayed):
         name: The model's name, if it has one.
         description: What the model's author says about it, if anything.
         policies: For each policy that the spec names, a function from this model to the `Policy`.
+        features: For each list under the spec's `[features]`, a function from this model to a
+            matrix with a row for each state that is not terminal, and the names of its columns.
         vocabulary: For a model from a spec, its names, in which `explain` writes a rule.
         remarks: What the reader found that looks unintended. `warnings` includes these.
         structure: What the compiler found that it could exploit, in sentences that `check` shows.
@@ -142,6 +144,7 @@ class MDP(Displayed):
     name: str | None
     description: str | None
     policies: Mapping[str, Callable[[MDP], Any]]
+    features: Mapping[str, Callable[[MDP], tuple[Matrix, Sequence[str]]]]
     vocabulary: object | None
     remarks: tuple[str, ...]
     structure: tuple[str, ...]

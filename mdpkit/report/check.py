@@ -39,10 +39,10 @@ _FINDINGS = {
 
 
 def inspect(model: MDP | POMDP) -> dict[str, Any]:
-    """The facts, as plain data. Raises `SpecError` if a policy of the model is not valid."""
+    """The facts, as plain data. Raises `SpecError` if a policy or a feature is not valid."""
     mdp = model.mdp if isinstance(model, POMDP) else model
     problems = Problems()
-    for make in mdp.policies.values():
+    for make in (*mdp.policies.values(), *mdp.features.values()):
         with problems.gathering():
             make(mdp)
     problems.raise_if_any()
@@ -64,6 +64,7 @@ def inspect(model: MDP | POMDP) -> dict[str, Any]:
         "logit": mdp.question.logit,
         "structure": list(mdp.structure),
         "policies": list(mdp.policies),
+        "features": list(mdp.features),
         **_graph_findings(mdp),
         "warnings": mdp.warnings + _refused_properties(mdp),
     }
@@ -211,7 +212,9 @@ def write_inspection(model: MDP | POMDP, facts: dict[str, Any], out: TextIO) -> 
         rows.append(("times", f"{kinds}; the pairs are those of any, the transitions the most"))
     rows += [("structure", finding) for finding in facts["structure"]]
     rows += [
-        (key, listing(facts[key])) for key in ("policies", "measures", "constraints") if facts[key]
+        (key, listing(facts[key]))
+        for key in ("policies", "features", "measures", "constraints")
+        if facts[key]
     ]
     if facts["logit"] is not None:
         rows.append(("logit", f"shocks of scale {facts['logit']:g}"))

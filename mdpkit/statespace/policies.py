@@ -26,7 +26,7 @@ from mdpkit.statespace.times import checked_horizon, periods_of
 from mdpkit.statespace.variables import Variables, evaluate_on_states
 
 STATE = "state"
-"""In a policy of the listed form, the one variable, whose value is the state's name."""
+"""In a policy or a feature of the listed form, the one variable: the state's name."""
 
 BUILT_IN = (STATE, "time", "discount")
 """In such a policy, a state or an action with one of these names needs quotes."""
@@ -103,23 +103,34 @@ class RulePolicy:
         )
 
 
-def listed_policy(
-    written: str, site: KeyLocation, outer: Scope, states: Sequence[Name], actions: Sequence[Name]
-) -> RulePolicy:
-    """Read an expression as a policy over named states. `state` hides any other such name.
+def state_variable(states: Sequence[Name]) -> tuple[Variables, dict[str, None]]:
+    """Return the one variable of named states, and its labels.
 
     `state` is a number if all the names are integers. Otherwise they are its labels.
     """
     numbers = as_integers(states)
     labels = {} if numbers is not None else dict.fromkeys(map(str, states))
-    variables = Variables({STATE: ListDomain(tuple(numbers or labels))})
-    if written in actions:  # An action's whole name means that action, even if it cannot be parsed.
-        return RulePolicy(constant(written, site), variables, None)
+    return Variables({STATE: ListDomain(tuple(numbers or labels))}), labels
+
+
+def scope_with_state(outer: Scope, labels: dict[str, None], text: str, site: KeyLocation) -> Scope:
+    """Return a scope with `state`, which hides any other such name, and the labels in `text`."""
     scope = outer.inner()
     scope.meanings[STATE] = Meaning("variable", labels, site)
-    for word in re.findall(r"\w+", written):
+    for word in re.findall(r"\w+", text):
         if word in labels and word not in scope.meanings and word not in BUILT_IN:
             scope.define(word, "label", site)
+    return scope
+
+
+def listed_policy(
+    written: str, site: KeyLocation, outer: Scope, states: Sequence[Name], actions: Sequence[Name]
+) -> RulePolicy:
+    """Read an expression as a policy over named states."""
+    variables, labels = state_variable(states)
+    if written in actions:  # An action's whole name means that action, even if it cannot be parsed.
+        return RulePolicy(constant(written, site), variables, None)
+    scope = scope_with_state(outer, labels, written, site)
     signatures: dict[str, list[Finder]] = {
         str(name): [] for name in actions if name not in BUILT_IN
     }

@@ -20,7 +20,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.readers.entries import root_of
 from mdpkit.sweeps.points import CRITERION_NAMES, Job, Point
 
-_NOT_OF_THE_MODEL = ("name", "description", "parameters", "data", "let", "policies")
+_NOT_OF_THE_MODEL = ("name", "description", "parameters", "data", "let", "policies", "features")
 _MOST_SETTINGS = 24
 """With how many settings of the other names an entry is tried, at most."""
 

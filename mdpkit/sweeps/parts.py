@@ -19,7 +19,8 @@ from mdpkit.model.time_varying import Periods, TimeVaryingMDP
 def parts_of(joint: MDP, count: int, policies: Collection[str], limits: Limits) -> list[MDP] | None:
     """Return the models that the first variable tells apart, or None if one would have no start.
 
-    They are for solving and evaluating. They have only these of the `policies`, and no outcomes.
+    They are for solving and evaluating. They have only these of the `policies`, and no outcomes
+    or features.
     """
     assert isinstance(joint.states, VariableStates)
     whole, keys = joint.states.space, joint.states.keys
@@ -42,6 +43,7 @@ def parts_of(joint: MDP, count: int, policies: Collection[str], limits: Limits) 
             "horizon_values": joint.horizon_values[own],
             "initial": None if starts is None else freeze(starts / starts.sum()),
             "policies": {name: partial(Policy, ranks=each[:, own]) for name, each in ranks.items()},
+            "features": {},
             "remarks": joint.remarks,
             "make_outcomes": None,
             "limits": limits,

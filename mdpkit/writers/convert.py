@@ -47,6 +47,8 @@ def _lost_in_building(model: ModelSource, mdp: MDP) -> list[str]:
     notes = []
     if mdp.policies:
         notes.append(f"The policies are not kept: {listing(mdp.policies)}.")
+    if mdp.features:
+        notes.append(f"The features are not kept: {listing(mdp.features)}.")
     if mdp.question.summary is not None:
         notes.append("[summary] is not kept.")
     if model.kind == "prism" or (model.kind == "spec" and model.content.get("parameters")):

@@ -24,6 +24,7 @@ _SECTION_KEYS = (
     "variables",
     "actions",
     "policies",
+    "features",
     "summary",
     "constraints",
 )

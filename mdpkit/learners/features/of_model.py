@@ -51,7 +51,10 @@ def features_of(mdp: MDP, given: FeaturesLike) -> StateFeatures:
     live = np.flatnonzero(~mdp.terminal)
     if not len(live):
         raise input_error("every state is terminal, so none has features")
-    if kind := supplied.as_kind(given):
+    if isinstance(given, str) and given in mdp.features:
+        rows, names = mdp.features[given](mdp)
+        description = f"{given} ({counted(len(names), 'feature')})"
+    elif kind := supplied.as_kind(given, list(mdp.features)):
         rows, names, description = _of_kind(mdp, live, kind)
     elif callable(given):
         rows = _of_function(mdp, live, given)

@@ -15,7 +15,7 @@ from mdpkit.model.criterion import Criterion, Objective, checked_criterion, has_
 from mdpkit.readers.spec.schema import Spec
 from mdpkit.readers.spec.validate import MOVE_IT_UP
 
-_KEYS_FREE_AS_NAMES = ("data", "summary", "constraints", "events", "measure_rates")
+_KEYS_FREE_AS_NAMES = ("data", "summary", "constraints", "events", "measure_rates", "features")
 """Top-level keys that may also name a parameter or a `let`, so that a misplaced one is no error."""
 _KEYS_THAT_CHANGE_THE_ANSWER = ("logit", "reward_rate", "cost_rate")
 """Those that may do so only if the name is used."""

@@ -8,6 +8,7 @@ import numpy as np
 from mdpkit.base.arrays import Array, offsets_of
 from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, KeyLocation, Problems
+from mdpkit.base.source import Source
 from mdpkit.expressions.label_checks import check_parameter_spellings
 from mdpkit.expressions.scope import Scope
 from mdpkit.model.build import Draft, build
@@ -20,6 +21,7 @@ from mdpkit.model.time_varying import Periods
 from mdpkit.readers.draws import gathered_with_measures
 from mdpkit.readers.spec import header, misspellings
 from mdpkit.readers.spec.columns import Columns
+from mdpkit.readers.spec.features import listed_feature_lists
 from mdpkit.readers.spec.listed_cells import Constants, Names
 from mdpkit.readers.spec.listed_ends import EndsReader
 from mdpkit.readers.spec.listed_observations import ListedObservations, read_observations
@@ -40,16 +42,17 @@ from mdpkit.statespace.vocabulary import Vocabulary
 
 
 def compile_listed(
-    spec: Spec, columns: Columns, scope: Scope, *, observed: bool = False
+    spec: Spec, columns: Columns, scope: Scope, source: Source | None, *, observed: bool = False
 ) -> MDP | POMDP:
     """Return the model of a listed spec, whose rows are given as `columns`.
 
-    With `observed`, any observations are dropped.
+    `source` is the spec's text, in which features locate their mistakes. With `observed`, any
+    observations are dropped.
 
     Raises:
         SpecError: With each independent mistake that was found.
     """
-    reader = _ListedReader(spec, columns, scope, observed=observed)
+    reader = _ListedReader(spec, columns, scope, source, observed=observed)
     mdp = reader.read()
     # A policy can be checked only against the finished model.
     problems = Problems()
@@ -63,7 +66,10 @@ def compile_listed(
 class _ListedReader:
     """Reads a whole spec, gathering its mistakes so that they are reported together."""
 
-    def __init__(self, spec: Spec, columns: Columns, scope: Scope, *, observed: bool) -> None:
+    def __init__(
+        self, spec: Spec, columns: Columns, scope: Scope, source: Source | None, *, observed: bool
+    ) -> None:
+        self.source = source
         self.observed = observed
         self.observations: ListedObservations | None = None
         self.spec = spec
@@ -101,6 +107,7 @@ class _ListedReader:
         horizon_values = ends.final_values("horizon_value", ~is_terminal, terminal_values)
         initial = ends.initial()
         policies = policies_of(spec, criterion.horizon, self.constants, states, actions, problems)
+        features = listed_feature_lists(spec, self.scope, states, self.source, problems)
         measure_sites = {name: ROOT / "measure_rates" / name for name in spec.measure_rates}
         measure_sites |= self.columns.measure_sites()
         question = question_of(spec, measure_sites, criterion, self.scope, problems)
@@ -154,6 +161,7 @@ class _ListedReader:
             name=spec.name,
             description=spec.description,
             policies=policies,
+            features=features,
             vocabulary=Vocabulary(self.scope),
             remarks=remarks,
             limits=self.limits,

@@ -33,7 +33,8 @@ def compile_spec(
     Args:
         data: The spec as plain data, with any overrides applied.
         limits: The sizes past which it is refused.
-        source: The text that the data came from, if any, in which policies locate their mistakes.
+        source: The text that the data came from, if any, in which policies and features locate
+            their mistakes.
         csv_rows: The text of the CSV file that `transitions` names, if it names one.
         read_tables: Gives the tables under `[data]`. It is called after the keys are checked.
         tuning: Sets the size of the pieces in which the rule form is evaluated.
@@ -50,9 +51,9 @@ def compile_spec(
             for name, table in read_tables().items():
                 scope.define(name, "table", ROOT / "data" / name, table)
             if columns is not None:
-                return compile_listed(spec, columns, scope, observed=observed)
+                return compile_listed(spec, columns, scope, source, observed=observed)
             if spec.transitions is not None:
-                return _compile_rows(spec, scope, csv_rows, observed=observed)
+                return _compile_rows(spec, scope, source, csv_rows, observed=observed)
         if spec.variables is not None:
             # Imported here, so that a listed spec does not wait for the code of exploration.
             from mdpkit.readers.spec.rule_form import compile_rules
@@ -69,12 +70,13 @@ def compile_spec(
 
 
 def _compile_rows(
-    spec: Spec, scope: Scope, csv_rows: Source | None, *, observed: bool
+    spec: Spec, scope: Scope, source: Source | None, csv_rows: Source | None, *, observed: bool
 ) -> MDP | POMDP:
     """Compile the listed form, whose rows are in the spec or else in a CSV file."""
     if csv_rows is None:
         assert isinstance(spec.transitions, list)
-        return compile_listed(spec, Columns.of_rows(spec.transitions), scope, observed=observed)
+        columns = Columns.of_rows(spec.transitions)
+        return compile_listed(spec, columns, scope, source, observed=observed)
     checkpoint("reading the rows")
     sheet = parse_rows_sheet(csv_rows)
     checkpoint()
@@ -82,7 +84,7 @@ def _compile_rows(
     columns = Columns.of_sheet(sheet, entry.measures, entry.columns)
     try:
         with sheet.locating("transitions"):
-            return compile_listed(spec, columns, scope, observed=observed)
+            return compile_listed(spec, columns, scope, source, observed=observed)
     except SpecError as error:
         has_no_chances = not columns.has_rates and columns.first_row_with("probability") is None
         if has_no_chances and sheet.has("rate") and "rate" not in entry.measures:

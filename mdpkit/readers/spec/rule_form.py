@@ -21,6 +21,7 @@ from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP, ONLY_ACTION
 from mdpkit.readers.spec import header, schema
 from mdpkit.readers.spec.domains import define_shape, grid_of, labels_of, variable_domains
+from mdpkit.readers.spec.features import feature_lists
 from mdpkit.readers.spec.question import question_of
 from mdpkit.readers.spec.rule_events import EventReader
 from mdpkit.readers.spec.rule_observations import Observer
@@ -43,7 +44,7 @@ def compile_rules(
 ) -> MDP | POMDP:
     """Return the model of a rule-form spec. The other arguments are as for `compile_spec`."""
     observer = Observer(is_on=not observed)
-    program = _ProgramReader(spec, scope, observer).read()
+    program = _ProgramReader(spec, scope, observer, source).read()
     return observer.model_of(assemble(program, scope.limits, source, tuning))
 
 
@@ -55,7 +56,10 @@ def read_program(spec: schema.Spec, scope: Scope) -> Program:
 class _ProgramReader:
     """Resolves a whole spec, gathering its mistakes so that they are reported together."""
 
-    def __init__(self, spec: schema.Spec, scope: Scope, observer: Observer) -> None:
+    def __init__(
+        self, spec: schema.Spec, scope: Scope, observer: Observer, source: Source | None = None
+    ) -> None:
+        self.source = source
         self.spec = spec
         self.scope = scope
         self.problems = Problems()
@@ -102,6 +106,7 @@ class _ProgramReader:
         initial = self._initial()
         signatures = {action.name: [choice.kind for choice in action.choices] for action in actions}
         policies = self._policies(signatures)
+        features = feature_lists(spec, self.scope, variables, self.source, problems)
         question = question_of(spec, self._measure_sites(), criterion, self.scope, problems)
         header.check_swallowed_keys(self.scope, problems)
         check_parameter_spellings(self.scope.meanings, problems)
@@ -128,6 +133,7 @@ class _ProgramReader:
             terminal_value=terminal_value,
             horizon_value=horizon_value,
             policies=policies,
+            features=features,
             vocabulary=vocabulary_of(spec, self.scope, variables, signatures),
             remarks=(
                 *header.name_remarks(self.scope),

@@ -13,6 +13,7 @@ from mdpkit.readers.spec.schema_values import (
     Domain,
     Expression,
     ExpressionOrTable,
+    Expressions,
     Keys,
     Name,
     NameOrNames,
@@ -233,6 +234,7 @@ class Spec(Keys):
         terminal_value: The value of a terminal state.
         horizon_value: The value of any other state when the horizon ends.
         policies: Named policies: expressions, or in the listed form also tables by state.
+        features: Named lists of expressions in the state, for a learner to use in place of a table.
         summary: Named expressions of the measures' expectations, and of `value`.
         constraints: Named inequalities that are linear in the measures' expectations.
         logit: The scale of a Gumbel shock on every action, which is seen before choosing.
@@ -300,6 +302,10 @@ class Spec(Keys):
         description="Other states' values at the horizon.",
     )
     policies: dict[str, WrittenPolicy] = Field(default={}, description="Named policies.")
+    features: dict[str, Expressions] = Field(
+        default={},
+        description="Named lists of expressions in the state, for `learn --features`.",
+    )
     summary: dict[str, Expression] = Field(
         default={},
         description="Named expressions of the measures' expectations, and of `value`.",

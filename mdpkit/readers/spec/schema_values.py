@@ -62,6 +62,10 @@ ExpressionOrTable = Annotated[
         "a number, an expression in quotes, or a table", expression=str | int | float, table=dict
     ),
 ]
+Expressions = Annotated[
+    Annotated[str, Tag("<expression>")] | Annotated[list[Expression], Tag("<list>")],
+    by_shape("a list of expressions, or one expression in quotes", expression=str, list=list),
+]
 
 
 class Keys(BaseModel):

@@ -104,6 +104,7 @@ def _misplaced_keys(data: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return each (table, key) where a table that takes any name has swallowed a top-level key."""
     swallowed = {
         **dict.fromkeys(("parameters", "data", "let", "variables", "policies"), _TOP_LEVEL_ONLY),
+        "features": _TOP_LEVEL_ONLY,
         "measure_rates": _TOP_LEVEL_ONLY | _RATE_KEYS,
     }
     return [
@@ -174,6 +175,12 @@ def _explained(finding: ErrorDetails) -> Problem:
         allowed = '"rate", "duration" or "observation"'
         message = f"columns must be a list of {allowed}, not {_described(finding['input'])}"
         remedy = "The usual columns are read without asking, and measures go under `measures`."
+    elif site.path == ("features",):
+        remedy = 'Give each list a name: under [features], write mine = ["1", "x"].'
+    elif site.path[0] == "features" and isinstance(finding["input"], list):
+        remedy = (
+            'Put an array in quotes, as in "[x, y]", and a table of numbers under [parameters].'
+        )
     elif site.path == ("then",):
         remedy = "Write each step under [[then]], with double brackets."
     elif isinstance(finding["input"], dict) and str(key).lstrip("-").isdigit():

@@ -55,6 +55,7 @@ def checked_draft(
         name=program.name,
         description=program.description,
         policies=policies,
+        features=program.features,
         vocabulary=program.vocabulary,
         remarks=remarks(program, expansion),
         is_all_reachable=is_all_reachable,

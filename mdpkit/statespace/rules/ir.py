@@ -16,6 +16,7 @@ from mdpkit.expressions.values import Value
 from mdpkit.model.criterion import Criterion, Objective
 from mdpkit.model.domains import Shapes
 from mdpkit.model.question import Question
+from mdpkit.statespace.features import FeatureList
 from mdpkit.statespace.variables import Variables
 from mdpkit.statespace.vocabulary import Vocabulary
 
@@ -165,6 +166,7 @@ class Program:
     terminal_value: Node | None
     horizon_value: Node | None
     policies: Mapping[str, Node]
+    features: Mapping[str, FeatureList]
     vocabulary: Vocabulary
     remarks: tuple[str, ...]
     waits: tuple[Wait, ...] = ()
