@@ -1,14 +1,17 @@
 """A model as a Gymnasium environment."""
 
+from functools import cached_property
 from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
-from mdpkit.base.arrays import Array
+from mdpkit.base.arrays import Array, distinct
 from mdpkit.base.errors import input_error
-from mdpkit.base.text import listing
+from mdpkit.base.text import listing, spell
+from mdpkit.model.domains import ListDomain
 from mdpkit.model.mdp import MDP
+from mdpkit.model.states import VariableStates
 from mdpkit.model.time_varying import choices_at
 from mdpkit.simulation.simulator import TERMINATED
 from mdpkit.simulation.timed_simulator import check_steps_are_finite, fresh, simulator_for
@@ -53,7 +56,7 @@ class LegalActions(gymnasium.spaces.Discrete[np.int64]):
         return legal_in_both if legal_in_both.any() else legal_at_start
 
 
-class ModelEnv(gymnasium.Env[int, Any]):
+class ModelEnv(gymnasium.Env[Any, Any]):
     """The environment that `to_gymnasium` returns.
 
     Observations index `mdp.states`, and actions `mdp.actions`. Costs come as negative rewards.
@@ -72,9 +75,16 @@ class ModelEnv(gymnasium.Env[int, Any]):
         self._time = 0
         self._clock = self._duration = 0.0
         self._is_running = False
-        n_states = mdp.n_states
-        self.observation_space = gymnasium.spaces.Discrete(n_states)  # type: ignore[assignment]
+        self.observation_space = gymnasium.spaces.Discrete(mdp.n_states)
         self.action_space = LegalActions(self, len(mdp.actions))
+
+    @cached_property
+    def legal_actions(self) -> Array:
+        """Whether each action is ever legal in each state, with a row for each of `mdp.states`."""
+        is_legal = np.zeros((self.mdp.n_states, len(self.mdp.actions)), bool)
+        is_legal[self.mdp.pair_states, self.mdp.pair_actions] = True
+        is_legal.flags.writeable = False
+        return is_legal
 
     def draw_start(self, rng: np.random.Generator) -> int:
         """Draw a start state that is not terminal, as an episode must have at least one step."""
@@ -99,7 +109,7 @@ class ModelEnv(gymnasium.Env[int, Any]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         """Start an episode, and return its first observation and `info`."""
         super().reset(seed=seed)
         self._simulator = fresh(self._simulator)
@@ -107,9 +117,9 @@ class ModelEnv(gymnasium.Env[int, Any]):
         self._time = 0
         self._clock = self._duration = 0.0
         self._is_running = True
-        return self._state, self._info()
+        return self._observation(), self._info()
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take a legal action, and return `(observation, reward, terminated, truncated, info)`."""
         if not self._is_running:
             raise gymnasium.error.ResetNeeded("the episode has not begun, or is over: call reset")
@@ -123,7 +133,10 @@ class ModelEnv(gymnasium.Env[int, Any]):
         self._is_running = not terminated
         is_out_of_steps = self._max_steps is not None and self._time >= self._max_steps
         truncated = not terminated and is_out_of_steps
-        return self._state, float(reward), terminated, truncated, self._info()
+        return self._observation(), float(reward), terminated, truncated, self._info()
+
+    def _observation(self) -> Any:
+        return self._state
 
     def _pair_of(self, action: Any) -> int:
         """Return the simulator's number for the action in the current state, at this time."""
@@ -151,3 +164,46 @@ class ModelEnv(gymnasium.Env[int, Any]):
         if self.mdp.timing is None:
             return info
         return info | {"time": self._clock, "duration": self._duration}
+
+
+class VariablesEnv(ModelEnv):
+    """A `ModelEnv` that shows the state's variables as a vector, for a neural network to read.
+
+    Attributes:
+        observations: The observation of each of `mdp.states`, as a row of float32.
+        observation_names: What each column holds, such as `stock[0]` or `weather=rain`.
+    """
+
+    def __init__(self, mdp: MDP, max_steps: int | None = None) -> None:
+        if not isinstance(mdp.states, VariableStates):
+            raise input_error(
+                "the states of this model have no variables to make a vector of",
+                remedy='Use observation="index", or a spec with [variables].',
+            )
+        super().__init__(mdp, max_steps)
+        columns = _columns_of(mdp.states)
+        self.observation_names = tuple(columns)
+        self.observations = np.column_stack(list(columns.values()))
+        self.observations.flags.writeable = False
+        low, high = self.observations.min(axis=0), self.observations.max(axis=0)
+        # A constant gets a range too, so that rescaling by the bounds does not divide by 0.
+        high = np.where(low < high, high, low + np.maximum(1, np.abs(low)))
+        self.observation_space = gymnasium.spaces.Box(low, high, dtype=np.float32)
+
+    def _observation(self) -> Array:
+        row: Array = self.observations[self._state].copy()
+        return row
+
+
+def _columns_of(states: VariableStates) -> dict[str, Array]:
+    """Return each variable's number in every state, or for one of labels, 0 or 1 for each label."""
+    columns = {}
+    for name, indices in states.space.decode(states.keys).items():
+        domain = states.space.domains[name]
+        if isinstance(domain, ListDomain) and any(isinstance(item, str) for item in domain.items):
+            for index, label in enumerate(domain.items):
+                columns[f"{name}={spell(label)}"] = (indices == index).astype(np.float32)
+        else:
+            used, codes = distinct(indices)
+            columns[name] = np.array(domain.items_at(used), np.float32)[codes]
+    return columns
