@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
+import numpy as np
+
+from mdpkit.base.arrays import Array
 from mdpkit.base.errors import SpecError, input_error
+from mdpkit.learners.estimates import Estimates
 from mdpkit.learners.options import COMMON_OPTIONS
 from mdpkit.learners.parts import Parts
-from mdpkit.learners.tabular import Table
+from mdpkit.simulation.behaviour import FixedPolicy
 from mdpkit.simulation.episodes import Agent
 
 
 class Rule(Agent, Protocol):
-    """An update rule: an `Agent` that learns a table. `QLearning` is the simplest example.
+    """An update rule: an `Agent` that learns estimates. `QLearning` is the simplest example.
 
     A rule is a `NamedTuple` of numbers, arrays and other such tuples, marked `@with_methods`, so
     that numba can compile it. That sets three conditions:
@@ -23,11 +27,24 @@ class Rule(Agent, Protocol):
       the name of one, such as `step` or `decay`.
 
     Under the average criterion it also has `gain`, an array whose one item is the learned gain.
+    A rule whose weights are worked out only on demand has a plain Python method `settle` for that.
     """
 
     @property
-    def table(self) -> Table:
-        """The estimates that are reported and scored."""
+    def estimates(self) -> Estimates:
+        """Those that are reported and scored."""
+
+
+def preferences_of(rule: Rule) -> Estimates:
+    """Return what the rule's behaviour ranks actions by, or if that is fixed, the estimates."""
+    if isinstance(rule.behaviour, FixedPolicy):
+        return rule.estimates
+    return cast(Estimates, rule.behaviour.preferences)
+
+
+def gain_of(rule: Rule) -> Array:
+    """Return the array that holds a rule's gain, which is 0 unless the criterion is the average."""
+    return getattr(rule, "gain", np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -37,15 +54,17 @@ class Learner:
     name: str
     """What a user gives as `method`."""
     options: tuple[str, ...]
-    """The keywords of `learn` that it reads, besides `step_size` and `initial_q`."""
+    """The keywords of `learn` that it reads, besides the `COMMON_OPTIONS`."""
     build: Callable[[Parts], Rule]
-    """Makes the rule, with fresh tables. It is called to check the options, and for each run."""
+    """Makes the rule, with fresh weights. It is called to check the options, and for each run."""
     applies_to_average: bool = False
     """Whether `build` has a rule for the average criterion too."""
+    without: tuple[str, ...] = ()
+    """The common options that it does not take."""
 
     def takes(self, option: str) -> bool:
         """Return whether this learner uses an option of `learn`."""
-        return option in COMMON_OPTIONS or option in self.options
+        return option in self.options or (option in COMMON_OPTIONS and option not in self.without)
 
     @property
     def is_prediction(self) -> bool:

@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, first_in_rows, offsets_of, reduce_rows
+from mdpkit.base.arrays import Array, Matrix, first_in_rows, offsets_of, reduce_rows
 from mdpkit.base.errors import SpecError, input_error
+from mdpkit.learners.features.of_model import features_of
+from mdpkit.learners.linear import LinearFeatures, sparse_rows
+from mdpkit.learners.off_policy import importance_ratios
 from mdpkit.learners.policy_values import values_from_start
+from mdpkit.learners.references import References, Target, references_for
 from mdpkit.learners.task import DEFAULT_MAX_STEPS, TaskInfo
 from mdpkit.model.criterion import TimeHorizon
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, ranks_of
-from mdpkit.model.time_varying import TimeVaryingMDP, action_sets, spread
+from mdpkit.model.time_varying import TimeVaryingMDP, action_sets, rows_at, spread
 from mdpkit.simulation.behaviour import FixedPolicy, fixed_policy
 from mdpkit.simulation.simulator import layout_of, slots_at
 from mdpkit.simulation.timed_simulator import (
@@ -53,6 +57,8 @@ class ModelTask:
         self._layout = layout_of(mdp)
         self._simulator = simulator_for(mdp)
         self._followed: Policy | None = None
+        self._behaviour: Policy | None = None
+        self._feature_matrix: Matrix | None = None
 
     @cached_property
     def exact(self) -> Solution | None:
@@ -88,10 +94,48 @@ class ModelTask:
             max_steps=max_steps,
         )
 
+    def features(self, given: Any, for_control: bool) -> LinearFeatures:
+        """Return the features, with weights of their own for each time and for each action."""
+        mdp, n_times = self.mdp, self.mdp.horizon or 1
+        named = features_of(mdp, given)
+        self._feature_matrix = matrix = named.matrix
+        n_actions = len(mdp.actions)
+        n_weights = n_times * (n_actions if for_control else 1) * matrix.shape[1]
+        if n_weights > mdp.limits.max_transitions:
+            raise mdp.limits.exceeded("max_transitions", f"the features need {n_weights:,} weights")
+        times, states = np.divmod(np.arange(n_times * mdp.n_states), mdp.n_states)
+        of_states, of_pairs = sparse_rows(matrix, states, times, n_times), None
+        if for_control:
+            times, rows = _rows_in_layout(mdp)
+            copies = times * n_actions + mdp.pair_actions[rows]
+            of_pairs = sparse_rows(matrix, mdp.pair_states[rows], copies, n_times * n_actions)
+        return LinearFeatures(
+            description=named.description,
+            names=named.names,
+            examples=matrix[np.flatnonzero(~mdp.terminal)],
+            has_every_state=True,
+            of_states=of_states,
+            of_pairs=of_pairs,
+            actions=mdp.actions,
+        )
+
+    def references(self, target: Target, max_steps: int) -> References:
+        """Return what prediction with the features could achieve, where that can be known."""
+        if self._feature_matrix is None or self._followed is None or self.exact is None:
+            return References()
+        behaviour = self._behaviour or self._followed
+        return references_for(self.exact, behaviour, self._feature_matrix, target, max_steps)
+
     def follow(self, policy: Any) -> FixedPolicy:
         """Fix the policy to predict for, which is given in any form that `evaluate` takes."""
         self._followed = as_policy(self.mdp, policy)
         return fixed_policy(self._layout, self._followed)
+
+    def behave(self, behaviour: Any) -> tuple[FixedPolicy, Array]:
+        """Return the behaviour, which must cover the followed policy, and the ratios."""
+        self._behaviour = as_policy(self.mdp, behaviour)
+        ratios = importance_ratios(self.followed_policy(), self._behaviour)
+        return fixed_policy(self._layout, self._behaviour), ratios
 
     def environment(self, rng: np.random.Generator) -> AnySimulator:
         """Return the simulator, whose arrays all runs share."""
@@ -117,7 +161,7 @@ class ModelTask:
         final_values = mdp.horizon_values if mdp.horizon else mdp.terminal_values
         return np.where(has_stopped, final_values, values)
 
-    def greedy_policy(self, preferences: Array) -> Policy:
+    def greedy_policy(self, preferences: Array, weights: Array) -> Policy:
         """Return the greedy policy, which under a horizon has an action for each time."""
         return Policy(self.mdp, self.greedy_ranks(preferences[np.newaxis])[0])
 
@@ -187,6 +231,15 @@ def _by_model_row(mdp: MDP, table: Array, missing: float) -> Array:
         ]
     )
     return np.where(slots < 0, missing, table[..., slots])
+
+
+def _rows_in_layout(mdp: MDP) -> tuple[Array, Array]:
+    """Return the time and the model's row of each pair in the layout. Spare room has any row."""
+    times, rows = np.divmod(np.arange((mdp.horizon or 1) * mdp.n_pairs), max(1, mdp.n_pairs))
+    if action_sets(mdp) is not None:
+        for time in range(mdp.horizon or 1):
+            rows[time * mdp.n_pairs + slots_at(mdp, time)] = rows_at(mdp, time)
+    return times, rows
 
 
 def _most_transitions(mdp: MDP) -> int:

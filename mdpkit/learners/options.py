@@ -9,8 +9,9 @@ from mdpkit.base.text import quote
 TraceKind = Literal["accumulating", "replacing"]
 UpdateKind = Literal["online", "offline"]
 VisitKind = Literal["every", "first"]
+ImportanceKind = Literal["weighted", "ordinary"]
 
-COMMON_OPTIONS = ("step_size", "initial_q")
+COMMON_OPTIONS = ("step_size", "initial_q", "features", "initial_weights")
 """Every learner takes these, without listing them."""
 PREDICTION_OPTIONS = ("policy", "updates", "record")
 """For a learner that follows a given policy, and learns its values."""
@@ -23,7 +24,10 @@ _CHOICES = {
     "trace": get_args(TraceKind),
     "updates": get_args(UpdateKind),
     "visits": get_args(VisitKind),
+    "importance": get_args(ImportanceKind),
 }
+_NEEDS = {"importance": "behaviour", "initial_weights": "features"}
+_EXCLUDES = {"initial_q": "initial_weights", "record": "features"}
 
 
 def described(option: str) -> str:
@@ -33,11 +37,17 @@ def described(option: str) -> str:
 
 
 def check_choices(options: Mapping[str, Any]) -> None:
-    """Refuse two ways to explore at once, and a word that is not one of its option's choices."""
+    """Refuse options that do not go together, and a word that is not among the choices."""
     if "epsilon" in options and "temperature" in options:
         raise input_error(
             "epsilon and temperature are two ways to explore", remedy="Give one of them."
         )
+    for option, needed in _NEEDS.items():
+        if option in options and needed not in options:
+            raise input_error(f"{described(option)} applies only with {described(needed)}")
+    for option, other in _EXCLUDES.items():
+        if option in options and other in options:
+            raise input_error(f"{described(option)} does not go with {described(other)}")
     for option, choices in _CHOICES.items():
         if option in options and options[option] not in choices:
             raise input_error(

@@ -57,7 +57,7 @@ class Recording:
                 remedy="Run fewer or shorter episodes.",
             )
         task = self._task
-        td_error = self._rule.table.td_error(step)
+        td_error = self._rule.estimates.td_error(step)
         self._rule.update(step, rng)
         traced, traces = live_traces(self._rule)
         n_states = len(task.layout.firsts)  # Under a horizon, a remainder takes out the time.

@@ -1,4 +1,4 @@
-"""A short run of any learner, with what every step changed, so that it can be shown again.
+"""A short run of a tabular learner, with what each step changed, so that it can be shown again.
 
 It runs as plain Python, and draws the same random numbers as the first run of `learn`.
 """
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.errors import input_error
 from mdpkit.learners.learn import checked_parts
-from mdpkit.learners.learner import Rule
+from mdpkit.learners.learner import Rule, preferences_of
 from mdpkit.learners.model_task import ModelTask
 from mdpkit.learners.recording import live_traces
 from mdpkit.learners.registry import LearnerName, learner_named
 from mdpkit.learners.rules.eligibility_traces import TDLambda
 from mdpkit.learners.task import TaskInfo
-from mdpkit.learners.training import preferences_of
 from mdpkit.model.mdp import MDP
 from mdpkit.simulation.episodes import Transition, empty_log, run_episodes
 from mdpkit.simulation.simulator import model_pairs
@@ -81,7 +81,10 @@ def replay(
     parts = checked_parts(learner, {}, info)
     if learner.is_prediction:
         parts = replace(parts, followed_policy=task.follow(policy))
-    watcher = _Watcher(learner.build(parts), mdp, info, learner.is_prediction)
+    rule = learner.build(parts)
+    if hasattr(rule, "settle"):
+        raise input_error(f"{method} does not change its values step by step, so none can be shown")
+    watcher = _Watcher(rule, mdp, info, learner.is_prediction)
     first_values, first_actions = watcher.values.copy(), watcher.actions.copy()
 
     rng = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
@@ -108,8 +111,8 @@ class _Watcher:
         self.size = 0
         self._rule, self._mdp, self._info = rule, mdp, info
         self._is_prediction = is_prediction
-        self._estimates = rule.table.values.copy()
-        self._preferences = preferences_of(rule).copy()
+        self._estimates = rule.estimates.weights.copy()
+        self._preferences = preferences_of(rule).weights.copy()
 
         # Each cell has a row of its pairs in the layout. The room that is left repeats the first.
         n_cells = info.n_times * mdp.n_states
@@ -134,7 +137,7 @@ class _Watcher:
     def update(self, step: Transition, rng: Generator) -> None:
         """Let the rule learn from the step, and keep a `Step`."""
         rule, info, n_states = self._rule, self._info, self._mdp.n_states
-        td_error = rule.table.td_error(step) if isinstance(rule, TDLambda) else np.nan
+        td_error = rule.estimates.td_error(step) if isinstance(rule, TDLambda) else np.nan
         rule.update(step, rng)
         changed = self._refresh(self._touched_cells())
         items, amounts = live_traces(rule)
@@ -156,23 +159,24 @@ class _Watcher:
         )
 
     def _cells_of(self, items: Array) -> Array:
-        return self._cell_of_pair[items] if self._rule.table.is_by_pair else items
+        return self._cell_of_pair[items] if self._rule.estimates.is_by_pair else items
 
     def _touched_cells(self) -> Array:
         """The cells in which an estimate or a preference has changed since the last call."""
-        cells = self._cells_of(_catch_up(self._estimates, self._rule.table.values))
-        preferences = preferences_of(self._rule)
-        if preferences is not self._rule.table.values:
+        cells = self._cells_of(_catch_up(self._estimates, self._rule.estimates.weights))
+        preferences = preferences_of(self._rule).weights
+        if preferences is not self._rule.estimates.weights:
             cells = np.append(cells, self._cell_of_pair[_catch_up(self._preferences, preferences)])
         return np.unique(cells)
 
     def _refresh(self, cells: Array) -> Array:
         """Bring these cells' values and greedy actions up to date, and return those that differ."""
-        table, pairs = self._rule.table, self._pairs[cells]
-        values = table.values[pairs].max(axis=1) if table.is_by_pair else table.values[cells]
+        estimates, pairs = self._rule.estimates, self._pairs[cells]
+        table = estimates.weights
+        values = table[pairs].max(axis=1) if estimates.is_by_pair else table[cells]
         values, actions = self._info.signed(values), self.actions[cells]
         if not self._is_prediction:
-            preferences = preferences_of(self._rule)[pairs]
+            preferences = preferences_of(self._rule).weights[pairs]
             best = pairs[np.arange(len(cells)), preferences.argmax(axis=1)]
             is_undecided = (preferences == preferences[:, :1]).all(axis=1)
             has_choice = np.ptp(pairs, axis=1) > 0

@@ -1,7 +1,7 @@
 """The result of `learn`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.batches import Batch
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import counted, listing
+from mdpkit.learners.gym_unlisted import LinearFunction
 from mdpkit.learners.recording import Record
+from mdpkit.learners.references import Reference, References
 from mdpkit.model.display import Displayed, Style
 from mdpkit.model.mdp import MDP
 from mdpkit.model.records import OwnTimes, StateTable
@@ -19,6 +21,11 @@ from mdpkit.simulation.idle_events import is_mostly_idle
 from mdpkit.simulation.simulator import Layout
 from mdpkit.solvers.saving import Saveable
 from mdpkit.solvers.solution import Solution
+
+UNSTABLE = (
+    "with these features and this behaviour, semi-gradient TD diverges "
+    "at any constant step size, and tdc or lstd would not"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +41,8 @@ class History:
         errors: By run and checkpoint, the root mean square error of the values, over the states
             that are not terminal.
         policy_values: By run and checkpoint, the exact value of the greedy policy from the start.
+        weighted_errors: For prediction with features, `errors` with each state weighted by how
+            often it is visited. It is the textbook's `√VE`.
     """
 
     returns: Array
@@ -42,6 +51,7 @@ class History:
     checkpoints: Array
     errors: Array
     policy_values: Array
+    weighted_errors: Array
 
     def __len__(self) -> int:
         return int(self.returns.shape[1])
@@ -57,11 +67,13 @@ class Learning(Displayed, Saveable):
         method: The learner's name.
         seed: The seed that gives this result again.
         max_steps: The most steps that an episode was allowed.
-        states: The model's states, or the environment's observations.
+        states: The model's states, or the environment's observations. If those are continuous or
+            very many, there are none, and `value`, `q` and `action` take any observation.
         values: Each state's learned value. Under a horizon it is for time 0, and under the average
             criterion it is the learned gain.
         policy: The greedy policy, or for prediction the one that was followed. In a model it is a
-            `Policy`, and in an environment the greedy one is a dict from observation to action.
+            `Policy`, and in an environment the greedy one is a dict from observation to action,
+            or where observations are not listed, a function.
         q_values: Each pair's learned value, or None if the method learns only those of states.
             It is NaN for a pair that is not available at time 0.
         history: The returns and the scores of every run.
@@ -71,6 +83,12 @@ class Learning(Displayed, Saveable):
             policy's values. It is None where they are not known.
         times: Under a horizon, the time for which each state is given, if that is not 0.
         at_own_times: If each state can occur at only one time, this result for those times.
+        features: A description of the features, or None for a table.
+        feature_names: The name of each feature.
+        weights: With features, the weights that give the values. There is one for each feature,
+            in a row for each of `weight_rows` if there are any.
+        weight_rows: What has weights of its own: each action if Q values are learned, each time
+            under a horizon, or each `(time, action)`.
     """
 
     method: str
@@ -88,6 +106,12 @@ class Learning(Displayed, Saveable):
     _pair_actions: Sequence[Any]
     times: Array | None = None
     at_own_times: "Learning | None" = None
+    features: str | None = None
+    feature_names: Sequence[str] = ()
+    weights: Array | None = None
+    weight_rows: Sequence[Any] = ()
+    _references: References = field(default_factory=References)
+    _function: LinearFunction | None = None
 
     @property
     def runs(self) -> int:
@@ -101,8 +125,31 @@ class Learning(Displayed, Saveable):
 
     @property
     def notes(self) -> list[str]:
-        """What the model asks for that the learner, and the scores, leave out."""
-        return [] if self.mdp is None else left_out_by_learners(self.mdp)
+        """What the model asks for that the learner, and the scores, leave out, and any warning."""
+        notes = [] if self.mdp is None else left_out_by_learners(self.mdp)
+        if self._references.is_unstable:
+            notes.append(UNSTABLE)
+        if self._references.why_missing:
+            notes.append(self._references.why_missing)
+        return notes
+
+    @property
+    def best_fit(self) -> Reference | None:
+        """For prediction with features, the values with the least weighted error, if known."""
+        return self._references.best_fit
+
+    @property
+    def fixed_point(self) -> Reference | None:
+        """For prediction with features, the values at which TD settles, if known.
+
+        It is for the learner's λ or n. For Monte Carlo, which goes to `best_fit`, it is TD(0)'s.
+        """
+        return self._references.fixed_point
+
+    @property
+    def weighted_error(self) -> float | None:
+        """The last of the history's `weighted_errors`, averaged over the runs, if known."""
+        return _final_mean(self.history.weighted_errors)
 
     @property
     def policy_value(self) -> float | None:
@@ -116,11 +163,15 @@ class Learning(Displayed, Saveable):
 
     def value(self, state: object) -> float:
         """Return the learned value of a state, or of an observation."""
+        if self._function is not None:
+            return float(self._function.estimates(state).max())
         return float(self.values[self.states.index(state)])
 
     def action(self, state: object, time: int = 0) -> Any:
         """Return the policy's action in a state. `time` matters only under a horizon."""
-        return self.policy[state] if self.mdp is None else self.policy.action(state, time)
+        if self.mdp is not None:
+            return self.policy.action(state, time)
+        return self.policy(state) if callable(self.policy) else self.policy[state]
 
     def choices(self, state: object, time: int = 0) -> dict[str, Any] | None:
         """Return what the action in a state chooses at a `time`, as `Policy.choices` does."""
@@ -130,6 +181,9 @@ class Learning(Displayed, Saveable):
         """Return the learned Q value of each of a state's legal actions."""
         if self.q_values is None:
             raise input_error(f"{self.method} learns no Q values", remedy="Use value(state).")
+        if self._function is not None:
+            estimates = self._function.estimates(state).tolist()
+            return dict(zip(self._function.actions, estimates, strict=True))
         return self.q_at(self.states.index(state))
 
     def q_at(self, index: int) -> dict[Any, float]:

@@ -1,4 +1,4 @@
-"""Running episodes, and copying a rule's tables at some of them, without leaving compiled code.
+"""Running episodes, and copying a rule's weights at some of them, without leaving compiled code.
 
 Going in and out of that code costs as much as thousands of steps. So a run stays inside for as
 long as it can, and its copies are checked and scored together afterwards.
@@ -19,7 +19,10 @@ _NUMBERS_AT_ONCE = 2**18
 
 
 class Tables(NamedTuple):
-    """What is scored of a rule. In snapshots, each array has a row for each time it was copied."""
+    """What is scored of a rule. It holds weights, or the tables that those give.
+
+    In snapshots, each array has a row for each time that it was copied.
+    """
 
     estimates: Array
     preferences: Array
@@ -27,13 +30,13 @@ class Tables(NamedTuple):
     gain: Array
 
 
-def legs(checkpoints: Array, max_steps: int, table_size: int, is_compiled: bool) -> list[Array]:
+def legs(checkpoints: Array, max_steps: int, table_size: int, may_gather: bool) -> list[Array]:
     """Split a run into legs, each so short that Ctrl-C is soon noticed.
 
     A leg has the number of episodes before it, and then those after which it takes a snapshot:
-    each checkpoint, and its end.
+    each checkpoint, and its end. Unless it `may_gather` several, that is just one.
     """
-    most_stops = max(1, _NUMBERS_AT_ONCE // max(1, table_size)) if is_compiled else 1
+    most_stops = max(1, _NUMBERS_AT_ONCE // max(1, table_size)) if may_gather else 1
 
     def parts(first: int, end: int) -> Iterator[Array]:
         within = checkpoints[(first < checkpoints) & (checkpoints < end)]

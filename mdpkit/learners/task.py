@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
+from mdpkit.learners.linear import LinearFeatures
 from mdpkit.model.mdp import MDP
 from mdpkit.simulation.behaviour import FixedPolicy
 from mdpkit.simulation.episodes import Environment
@@ -36,6 +37,12 @@ class TaskInfo:
     """1 if the objective is reward, and -1 if it is cost. Rules always maximise."""
     episodes: int
     max_steps: int
+    features: LinearFeatures | None = None
+    """What takes the place of a table, if anything does."""
+
+    def n_items(self, is_by_pair: bool) -> int:
+        """Return the number of pairs or of states, counting each once for each time."""
+        return self.n_times * (self.layout.n_pairs if is_by_pair else len(self.layout.firsts))
 
     def signed(self, amounts: Any) -> Any:
         """Turn rewards into the user's terms, or back: negate them if the objective is cost."""
@@ -60,8 +67,14 @@ class LearningTask(Protocol):
     def info(self, episodes: int, max_steps: int | None) -> TaskInfo:
         """Return what a learner is told. Without `max_steps`, the task chooses one."""
 
+    def features(self, given: Any, for_control: bool) -> LinearFeatures:
+        """Return the features that the user asks for. Those of pairs are only `for_control`."""
+
     def follow(self, policy: Any) -> FixedPolicy:
         """Fix the policy whose values are to be predicted, and return the behaviour for it."""
+
+    def behave(self, behaviour: Any) -> tuple[FixedPolicy, Array]:
+        """After `follow`, return another policy to act by, and each pair's importance ratio."""
 
     def environment(self, rng: Generator) -> Environment:
         """Return the environment for a new run, which draws its random numbers from `rng`."""
@@ -75,8 +88,11 @@ class LearningTask(Protocol):
         Under a horizon, each is for the state's time in `times`, or else for time 0.
         """
 
-    def greedy_policy(self, preferences: Array) -> Any:
-        """Return the policy that takes each state's most preferred action, or the first of ties."""
+    def greedy_policy(self, preferences: Array, weights: Array) -> Any:
+        """Return the policy that takes each state's most preferred action, or the first of ties.
+
+        The preferences are given both as a table, and by the weights that make it.
+        """
 
     def followed_policy(self) -> Any:
         """Return the policy that was given to `follow`."""

@@ -8,33 +8,35 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.columns import Coded
-from mdpkit.base.errors import DivergenceError
-from mdpkit.learners.learner import Learner, Rule
-from mdpkit.learners.model_task import ModelTask, estimates_at
+from mdpkit.learners.compiled_calls import CompiledCalls
+from mdpkit.learners.divergence import DivergenceGuard
+from mdpkit.learners.learned import Learned
+from mdpkit.learners.learner import Learner, Rule, gain_of, preferences_of
+from mdpkit.learners.model_task import ModelTask
 from mdpkit.learners.parts import Parts
 from mdpkit.learners.recording import Record, Recording
+from mdpkit.learners.references import References, Target, weighted_errors
+from mdpkit.learners.representation import table_of
 from mdpkit.learners.result import History, Learning
+from mdpkit.learners.rules.eligibility_traces import TDLambda
+from mdpkit.learners.rules.lambda_return import LambdaReturn
+from mdpkit.learners.rules.n_step import NStep
 from mdpkit.learners.snapshots import Tables, legs, run_leg, run_leg_compiled
 from mdpkit.learners.task import LearningTask
 from mdpkit.model.policy import rank_type
-from mdpkit.simulation.behaviour import FixedPolicy
 from mdpkit.simulation.episodes import EpisodeLog, empty_log
-from mdpkit.solvers.solution import Solution
-from mdpkit.solvers.timeline import policy_at
 
-_DIVERGENCE_FACTOR = 1e4
-"""A value this many times larger than any return could be has diverged."""
 _SHARE_OF_EPISODES = 0.8
 """The share of the progress that the runs stand for. Evaluating their policies is the rest."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """One run from fresh tables. Only the first run keeps its rule and its records."""
+    """One run from fresh weights. Only the first run keeps its rule and its records."""
 
     log: EpisodeLog
     errors: Array
-    """The error at each checkpoint."""
+    """A row of the error at each checkpoint, and one of the weighted error."""
     policies: list[bytes]
     """The ranks of the greedy policy at each checkpoint, if it seeks the best one in a model."""
     rule: Rule | None
@@ -63,79 +65,73 @@ class Trainer:
         self._progress = progress
         self._episodes_done = 0
         self._episodes_in_all = runs * self._info.episodes
-        table_size = self._info.layout.n_pairs * self._info.n_times
-        self._legs = legs(checkpoints, self._info.max_steps, table_size, task.is_compiled)
+        example = learner.build(replace(parts, task=replace(self._info, max_steps=1)))
+        size = max(self._info.n_items(is_by_pair=True), len(preferences_of(example).weights))
+        may_gather = task.is_compiled and not hasattr(example, "settle")
+        self._legs = legs(checkpoints, self._info.max_steps, size, may_gather)
+        self._references = self._exact_references()
         self._is_checkpoint = np.zeros(self._info.episodes + 1, bool)
         self._is_checkpoint[checkpoints] = True
         self._policies: dict[bytes, bytes] = {}
         """One copy of each greedy policy that has been seen, which all runs share."""
 
     def run(self, seed: np.random.SeedSequence) -> Run:
-        """Learn from fresh tables. The seed is one of those spawned from the user's."""
+        """Learn from fresh weights. The seed is one of those spawned from the user's."""
         info = self._info
         rng = np.random.default_rng(seed)
         rule = self._learner.build(self._parts)
         is_first_run = seed.spawn_key == (0,)
         is_recorded = is_first_run and "record" in self._parts.options
         recording = Recording(rule, info) if is_recorded else None
-        agent = recording or rule
+        agent: Any = recording or rule
+        if info.features is not None and not self._task.is_compiled:
+            agent = CompiledCalls(rule)
         loop = run_leg_compiled if self._task.is_compiled and not is_recorded else run_leg
         environment = self._task.environment(rng)
-        tables = Tables(rule.table.values, preferences_of(rule), getattr(rule, "gain", np.zeros(1)))
+        weights = Tables(rule.estimates.weights, preferences_of(rule).weights, gain_of(rule))
+        guard = DivergenceGuard(self._learner, self._parts, rule.estimates, self._references)
 
         log = empty_log(info.episodes)
         errors, policies = [], []
-        largest_reward = 0.0
         for leg in self._legs:
             stops = leg[1:]
-            snapshots = Tables(*(np.empty((len(stops), len(table))) for table in tables))
-            largest = np.zeros(len(stops))
+            copies = Tables(*(np.empty((len(stops), len(own))) for own in weights))
+            largest_rewards = np.zeros(len(stops))
             with np.errstate(all="ignore"):  # Overflow is reported below, as divergence.
                 settings = info.discount, info.max_steps, rng, log
-                loop(environment, agent, *settings, leg, tables, snapshots, largest)
-            largest = np.maximum.accumulate(np.maximum(largest, largest_reward))
-            largest_reward = largest[-1]
-            self._check_divergence(snapshots, largest, log, stops)
+                loop(environment, agent, *settings, leg, weights, copies, largest_rewards)
+                if hasattr(rule, "settle"):
+                    rule.settle()
+                    copies.estimates[-1] = rule.estimates.weights
+            snapshots = _tables(rule, copies)
+            guard.check(snapshots, largest_rewards, log, stops)
             if self._is_checkpoint[stops].any():
-                scored = Tables(*(copies[self._is_checkpoint[stops]] for copies in snapshots))
-                errors.append(self._errors(scored, rule.table.is_by_pair))
+                scored = Tables(*(tables[self._is_checkpoint[stops]] for tables in snapshots))
+                errors.append(self._errors(scored, rule.estimates.is_by_pair))
                 policies += self._greedy_policies(scored)
             self._episodes_done += int(leg[-1] - leg[0])
             self._report(_SHARE_OF_EPISODES * self._episodes_done / self._episodes_in_all)
         records = recording.records if recording else ()
-        return Run(log, np.concatenate(errors), policies, rule if is_first_run else None, records)
+        return Run(log, np.hstack(errors), policies, rule if is_first_run else None, records)
 
     def result(self, runs: list[Run], seed: int) -> Learning:
         """Gather the runs, in the order of their seeds, into what `learn` returns."""
         rule = runs[0].rule
         assert rule is not None
-        pair_actions = self._task.pair_actions()
-        q_values = None
-        mdp = self._task.mdp
-        if rule.table.is_by_pair and mdp is not None and mdp.depends_on_time:
-            q_values = self._info.signed(estimates_at(mdp, rule.table.values, True, None))
-        elif rule.table.is_by_pair:
-            # These are the pairs at time 0, and not those of an environment's spare states.
-            q_values = self._info.signed(rule.table.values[: len(pair_actions)])
-        learning = Learning(
-            method=self._learner.name,
-            seed=seed,
-            max_steps=self._info.max_steps,
-            states=self._task.states,
-            values=self._values(rule),
-            policy=self._policy(rule),
-            q_values=q_values,
-            history=self._history(runs),
-            records=tuple(runs[0].records),
-            mdp=self._task.mdp,
-            exact=self._task.exact,
-            _layout=self._info.layout,
-            _pair_actions=pair_actions,
+        learned = Learned(
+            self._task, self._info, self._learner, rule, self._truth, self._references
         )
+        learning = learned.as_result(self._history(runs), runs[0].records, seed)
         self._report(1.0)
-        if self._truth is None or self._truth.times is None:
-            return learning
-        return replace(learning, at_own_times=self._at_own_times(learning, rule, self._truth))
+        return learning
+
+    def _exact_references(self) -> References:
+        if self._info.features is None or not isinstance(self._task, ModelTask):
+            return References()
+        rule = self._learner.build(self._parts)
+        references = self._task.references(_target_of(rule), self._info.max_steps)
+        is_semi_gradient = isinstance(rule, TDLambda)  # Only this one bootstraps so off-policy.
+        return replace(references, is_unstable=references.is_unstable and is_semi_gradient)
 
     def _history(self, runs: list[Run]) -> History:
         returns = np.array([run.log.returns for run in runs])
@@ -148,37 +144,10 @@ class Trainer:
             lengths=lengths,
             were_cut=np.array([run.log.truncated for run in runs]),
             checkpoints=self._checkpoints,
-            errors=np.array([run.errors for run in runs]),
+            errors=np.array([run.errors[0] for run in runs]),
             policy_values=self._policy_values(runs),
+            weighted_errors=np.array([run.errors[1] for run in runs]),
         )
-
-    def _at_own_times(self, learning: Learning, rule: Rule, truth: Solution) -> Learning:
-        """Return the result with each state at the time that it has in `truth`, not at time 0."""
-        times = truth.times
-        assert times is not None
-        q_values = None
-        if rule.table.is_by_pair:
-            q_values = self._info.signed(estimates_at(truth.mdp, rule.table.values, True, times))
-        return replace(
-            learning,
-            values=self._values(rule, times),
-            policy=policy_at(learning.policy, times),
-            q_values=q_values,
-            exact=truth,
-            times=times,
-        )
-
-    def _values(self, rule: Any, times: Array | None = None) -> Array:
-        """Return each state's learned value, or the learned gain, in the user's terms."""
-        if self._info.is_average:
-            return np.full(len(self._task.states), self._info.sign * rule.gain[0])
-        values = self._task.state_values(rule.table.values, rule.table.is_by_pair, times)
-        return np.asarray(self._info.signed(values))
-
-    def _policy(self, rule: Rule) -> Any:
-        if self._learner.is_prediction:
-            return self._task.followed_policy()
-        return self._task.greedy_policy(preferences_of(rule))
 
     def _greedy_policies(self, snapshots: Tables) -> list[bytes]:
         """Return the greedy policy of each snapshot, if it is to be scored."""
@@ -204,49 +173,40 @@ class Trainer:
         return np.array(values)[policies.codes].reshape(shape)
 
     def _errors(self, snapshots: Tables, is_by_pair: bool) -> Array:
-        """Return the root mean square error of each snapshot, or NaN if no value can be scored."""
-        truth = self._truth
+        """Return a row of each snapshot's error, and one of its weighted error. NaN is unknown."""
+        truth, errors = self._truth, np.full((2, len(snapshots.gain)), np.nan)
         is_scored = False if truth is None else ~truth.mdp.terminal & np.isfinite(truth.values)
         if truth is None or not np.any(is_scored):
-            return np.full(len(snapshots.gain), np.nan)
+            return errors
         if self._info.is_average:
-            values = snapshots.gain
+            values = self._info.signed(snapshots.gain)
         else:
             by_state = self._task.state_values(snapshots.estimates, is_by_pair, truth.times)
+            by_state = self._info.signed(by_state)
             values = by_state.compress(is_scored, axis=1)
+            if self._references.shares is not None:
+                errors[1] = weighted_errors(by_state, truth.values, self._references.shares)
         with np.errstate(over="ignore"):
-            errors = self._info.signed(values) - truth.values[is_scored]
-            return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
-
-    def _check_divergence(
-        self, snapshots: Tables, largest_rewards: Array, log: EpisodeLog, stops: Array
-    ) -> None:
-        """Raise if an estimate is not finite, or is far beyond what the rewards could add up to."""
-        discount = self._info.discount
-        is_geometric = discount < 1 and not self._info.in_continuous_time
-        effective_horizon = 1 / (1 - discount) if is_geometric else log.lengths.cumsum()[stops - 1]
-        with np.errstate(over="ignore"):
-            largest_returns = abs(self._parts.initial_value()) + effective_horizon * largest_rewards
-            most = _DIVERGENCE_FACTOR * largest_returns
-        is_plausible = np.abs(snapshots.estimates).max(axis=1, initial=0) <= most
-        is_plausible &= np.isfinite(snapshots.preferences).all(axis=1)
-        if is_plausible.all():
-            return
-        episodes = stops[is_plausible.argmin()]
-        remedy = "use a smaller step size"
-        if self._learner.takes("trace"):
-            remedy += ", or replacing traces"
-        raise DivergenceError(
-            f"the values of {self._learner.name} diverged within {episodes:,} episodes; {remedy}"
-        )
+            errors[0] = np.sqrt(np.mean((values - truth.values[is_scored]) ** 2, axis=1))
+        return errors
 
     def _report(self, share: float) -> None:
         if self._progress is not None:
             self._progress(share)
 
 
-def preferences_of(rule: Rule) -> Array:
-    """Return what the rule's behaviour ranks actions by, or if that is fixed, the estimates."""
-    if isinstance(rule.behaviour, FixedPolicy):
-        return rule.table.values
-    return rule.behaviour.preferences
+def _tables(rule: Rule, copies: Tables) -> Tables:
+    """Turn copies of a rule's weights into the estimates of all its items."""
+    estimates = preferences = table_of(rule.estimates.features, copies.estimates)
+    if preferences_of(rule) is not rule.estimates:
+        preferences = table_of(preferences_of(rule).features, copies.preferences)
+    return Tables(estimates, preferences, copies.gain)
+
+
+def _target_of(rule: Rule) -> Target:
+    """Return how far a prediction rule looks ahead, or for Monte Carlo, how far TD(0) does."""
+    if isinstance(rule, NStep):
+        return Target(return_weights=rule.weights)
+    if isinstance(rule, LambdaReturn) and rule.trace_decay < 1:
+        return Target(rule.trace_decay)
+    return Target(rule.traces.trace_decay) if hasattr(rule, "traces") else Target()

@@ -5,7 +5,7 @@ returns a pair.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -80,25 +80,33 @@ def _times(policy: Policy) -> range:
     return range(policy.n_times if sets is None else len(sets))
 
 
+class Preferences(Protocol):
+    """What ranks the actions. It is a learner's own estimates, and so changes as that learns."""
+
+    def estimate(self, item: int) -> float:
+        """Return a pair's Q value, or a policy gradient's preference for it."""
+
+
 @inlined
-def max_value(values: Array, first: int, end: int) -> float:
-    """Return the largest of `values[first:end]`, without making the slice."""
-    best = values[first]
+def max_value(preferences: Preferences, first: int, end: int) -> float:
+    """Return the largest estimate of the pairs `first:end`."""
+    best = preferences.estimate(first)
     for pair in range(first + 1, end):
-        best = max(best, values[pair])
-    return float(best)
+        best = max(best, preferences.estimate(pair))
+    return best
 
 
 @inlined
-def greedy_pair(values: Array, first: int, end: int, rng: Generator) -> int:
+def greedy_pair(preferences: Preferences, first: int, end: int, rng: Generator) -> int:
     """Return the pair in `first:end` with the largest value, breaking ties uniformly at random."""
-    best = first
+    best, best_value = first, preferences.estimate(first)
     n_tied = 1
     for pair in range(first + 1, end):
-        if values[pair] > values[best]:
-            best = pair
+        value = preferences.estimate(pair)
+        if value > best_value:
+            best, best_value = pair, value
             n_tied = 1
-        elif values[pair] == values[best]:
+        elif value == best_value:
             n_tied += 1
             if rng.random() * n_tied < 1:  # Reservoir sampling: with probability 1 / n_tied.
                 best = pair
@@ -110,8 +118,7 @@ class EpsilonGreedy(NamedTuple):
     """Takes a uniformly random action with probability ε, and otherwise a greedy one."""
 
     layout: Layout
-    preferences: Array
-    """The Q value of each pair. It is the learner's own array, and so changes as that learns."""
+    preferences: Preferences
     schedule: Schedule
     epsilon: Array
     """Its one item is ε in this episode."""
@@ -137,7 +144,7 @@ class EpsilonGreedy(NamedTuple):
         best = max_value(self.preferences, first, end)
         total = 0.0
         for pair in range(first, end):
-            total += self.preferences[pair]
+            total += self.preferences.estimate(pair)
         return float((1 - epsilon) * best + epsilon * total / (end - first))
 
 
@@ -146,8 +153,7 @@ class Softmax(NamedTuple):
     """Takes each action with a probability in proportion to `exp(preference / temperature)`."""
 
     layout: Layout
-    preferences: Array
-    """Each pair's Q value, or a policy gradient's preference. It is the learner's own array."""
+    preferences: Preferences
     schedule: Schedule
     temperature: Array
     """Its one item is the temperature in this episode."""
@@ -163,7 +169,9 @@ class Softmax(NamedTuple):
         best = max_value(self.preferences, first, end)  # Subtracted, so that exp cannot overflow.
         total = 0.0
         for rank in range(end - first):
-            weight = math.exp((self.preferences[first + rank] - best) / self.temperature[0])
+            weight = math.exp(
+                (self.preferences.estimate(first + rank) - best) / self.temperature[0]
+            )
             self.probabilities[rank] = weight
             total += weight
         for rank in range(end - first):
@@ -186,7 +194,7 @@ class Softmax(NamedTuple):
         self.fill_probabilities(first, end)
         total = 0.0
         for rank in range(end - first):
-            total += self.probabilities[rank] * self.preferences[first + rank]
+            total += self.probabilities[rank] * self.preferences.estimate(first + rank)
         return total
 
 

@@ -175,7 +175,7 @@ def test_a_policy_gradient_step(method, monkeypatch):
     script = Script((1, 0, 0), (0, None, 9))
     learned(method, script)
     # step * discount * (9 - 1) * (1 - 1/2)
-    assert rules[0].preferences.values[:2].tolist() == [
+    assert rules[0].preferences.weights[:2].tolist() == [
         1 if action == script.taken[1] else -1 for action in (0, 1)
     ]
 

@@ -7,8 +7,8 @@ from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.jit import with_methods
+from mdpkit.learners.estimates import Estimates, greedy_bootstrap
 from mdpkit.learners.parts import Parts
-from mdpkit.learners.tabular import Table, greedy_bootstrap
 from mdpkit.simulation.behaviour import ExplorationPolicy
 from mdpkit.simulation.episodes import Transition
 
@@ -33,7 +33,7 @@ class Differential(NamedTuple):
     """
 
     behaviour: ExplorationPolicy
-    table: Table
+    estimates: Estimates
     gain: Array
     """Its one item is the estimate of the gain."""
     duration_sums: Array
@@ -43,18 +43,17 @@ class Differential(NamedTuple):
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Move `Q(s,a)` and the gain by the same TD error."""
         if self.needs_next_action:
-            bootstrap = self.table.bootstrap(step)
+            bootstrap = self.estimates.bootstrap(step)
         else:
             bootstrap = greedy_bootstrap(self.behaviour, step.next_state, False)
         relative_reward = step.reward - self.gain[0] * step.duration
-        error = relative_reward + bootstrap - self.table.values[step.pair]
-        change = self.table.visit(step.pair) * error
-        self.table.values[step.pair] += change
+        error = relative_reward + bootstrap - self.estimates.estimate(step.pair)
+        change = self.estimates.correct(step.pair, error)
         self.gain[0] += GAIN_STEP * change * self.typical_rate(step.duration)
 
     def typical_rate(self, duration: float) -> float:
@@ -67,7 +66,11 @@ class Differential(NamedTuple):
 
 def build_differential(parts: Parts, is_sarsa: bool) -> Differential:
     """Return differential Sarsa or differential Q-learning, with a gain that starts at 0."""
-    table = parts.q_table(parts.step_size())
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
     return Differential(
-        parts.exploration(table), table, np.zeros(1), np.zeros(2), needs_next_action=is_sarsa
+        parts.exploration(estimates),
+        estimates,
+        np.zeros(1),
+        np.zeros(2),
+        needs_next_action=is_sarsa,
     )

@@ -8,10 +8,10 @@ from numpy.random import Generator
 from mdpkit.base.arrays import Array
 from mdpkit.base.checks import checked_integer
 from mdpkit.base.jit import with_methods
+from mdpkit.learners.estimates import Estimates, greedy_bootstrap
 from mdpkit.learners.learner import Learner, Rule
 from mdpkit.learners.options import EXPLORATION_OPTIONS
 from mdpkit.learners.parts import Parts
-from mdpkit.learners.tabular import Table, greedy_bootstrap
 from mdpkit.simulation.behaviour import ExplorationPolicy
 from mdpkit.simulation.episodes import Transition
 
@@ -106,45 +106,47 @@ class DynaQ(NamedTuple):
     """
 
     behaviour: ExplorationPolicy
-    table: Table
+    estimates: Estimates
     model: CountModel
     planning_steps: int
     needs_next_action: bool = False
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Learn from the real step, add it to the model, and plan."""
         model = self.model
         successor = _TERMINATION if step.terminated else step.next_state
-        self.table.visit(step.pair)
+        self.estimates.visit(step.pair)
         model.observe(step, successor)
         self.learn_from(step.pair, step.reward, step.discount, successor)
         for _ in range(self.planning_steps):
             pair = model.tried_pairs[int(rng.random() * model.n_tried[0])]
-            successor, reward, discount = model.replay(pair, self.table.visits[pair], rng)
+            successor, reward, discount = model.replay(pair, self.estimates.visits[pair], rng)
             self.learn_from(pair, reward, discount, successor)
 
     def learn_from(self, pair: int, reward: float, discount: float, successor: int) -> None:
         """Make Q-learning's update for a real or a simulated step, without counting a visit."""
         bootstrap = greedy_bootstrap(self.behaviour, successor, successor == _TERMINATION)
-        error = reward + discount * bootstrap - self.table.values[pair]
-        self.table.values[pair] += self.table.step_size_of(pair) * error
+        error = reward + discount * bootstrap - self.estimates.estimate(pair)
+        self.estimates.add_step(pair, error)
 
 
 def _build_dyna_q(parts: Parts) -> Rule:
     task = parts.task
-    table = parts.q_table(parts.step_size())
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
     max_entries = min(task.episodes * task.max_steps, task.max_outcomes)
     planning_steps = parts.options.get("planning_steps", _PLANNING_STEPS)
     return DynaQ(
-        behaviour=parts.exploration(table),
-        table=table,
-        model=_empty_model(len(table.values), max_entries),
+        behaviour=parts.exploration(estimates),
+        estimates=estimates,
+        model=_empty_model(len(estimates.weights), max_entries),
         planning_steps=checked_integer(planning_steps, "planning_steps", 0),
     )
 
 
-DYNA_Q = Learner("dyna-q", (*EXPLORATION_OPTIONS, "planning_steps"), _build_dyna_q)
+DYNA_Q = Learner(
+    "dyna-q", (*EXPLORATION_OPTIONS, "planning_steps"), _build_dyna_q, without=("features",)
+)

@@ -5,17 +5,18 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from mdpkit.base.jit import with_methods
+from mdpkit.learners.estimates import Estimates, greedy_bootstrap
 from mdpkit.learners.learner import Learner, Rule
+from mdpkit.learners.memory import Traces
 from mdpkit.learners.options import EXPLORATION_OPTIONS, PREDICTION_OPTIONS, TRACE_OPTIONS
 from mdpkit.learners.parts import Parts
-from mdpkit.learners.tabular import Table, Traces, greedy_bootstrap
 from mdpkit.simulation.behaviour import BehaviourPolicy, ExplorationPolicy
 from mdpkit.simulation.episodes import Transition
 
 
 @with_methods
 class TDLambda(NamedTuple):
-    """TD(λ) on a table of states, or Sarsa(λ) on a table of pairs.
+    """TD(λ) on the values of states, or Sarsa(λ) on those of pairs.
 
         error = r + discount * V(s') - V(s)
         V += step_size * error * e
@@ -28,38 +29,41 @@ class TDLambda(NamedTuple):
     """
 
     behaviour: BehaviourPolicy
-    table: Table
+    estimates: Estimates
     traces: Traces
     needs_next_action: bool
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size, and clear the traces."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
         self.traces.eligibility.clear()
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Share the step's TD error by the traces."""
-        error = self.table.td_error(step)
-        self.traces.spread(self.table, step, error)
+        error = self.estimates.td_error(step)
+        self.traces.spread(self.estimates, step, error)
         if step.done:
             self.traces.changes.flush()
 
 
-def _build_td_lambda(parts: Parts) -> Rule:
-    table = parts.v_table(parts.step_size_with_traces())
+def build_td_lambda(parts: Parts) -> Rule:
+    """Return TD(λ), which is off-policy if the parts have a behaviour."""
+    estimates = parts.state_estimates(parts.step_sizes.with_traces(parts.trace_decay()))
     behaviour = parts.followed_policy
-    traces = parts.traces(table)
-    return TDLambda(behaviour, table, traces, needs_next_action=False)
+    traces = parts.traces(estimates)
+    return TDLambda(behaviour, estimates, traces, needs_next_action=False)
 
 
 def _build_sarsa_lambda(parts: Parts) -> Rule:
-    table = parts.q_table(parts.step_size_with_traces())
-    behaviour = parts.exploration(table)
-    traces = parts.traces(table)
-    return TDLambda(behaviour, table, traces, needs_next_action=True)
+    estimates = parts.pair_estimates(parts.step_sizes.with_traces(parts.trace_decay()))
+    behaviour = parts.exploration(estimates)
+    traces = parts.traces(estimates)
+    return TDLambda(behaviour, estimates, traces, needs_next_action=True)
 
 
-TD_LAMBDA = Learner("td-lambda", PREDICTION_OPTIONS + TRACE_OPTIONS, _build_td_lambda)
+TD_LAMBDA = Learner(
+    "td-lambda", (*PREDICTION_OPTIONS, *TRACE_OPTIONS, "behaviour"), build_td_lambda
+)
 SARSA_LAMBDA = Learner("sarsa-lambda", EXPLORATION_OPTIONS + TRACE_OPTIONS, _build_sarsa_lambda)
 
 
@@ -77,28 +81,28 @@ class WatkinsQLambda(NamedTuple):
     """
 
     behaviour: ExplorationPolicy
-    table: Table
+    estimates: Estimates
     traces: Traces
     needs_next_action: bool = True
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size, and clear the traces."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
         self.traces.eligibility.clear()
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Share the step's error by the traces, and clear them if the next action explores."""
         best = greedy_bootstrap(self.behaviour, step.next_state, step.terminated)
-        next_action_explores = self.table.bootstrap(step) < best
-        error = step.reward + step.discount * best - self.table.values[step.pair]
-        self.traces.spread(self.table, step, error)
+        next_action_explores = self.estimates.bootstrap(step) < best
+        error = step.reward + step.discount * best - self.estimates.estimate(step.pair)
+        self.traces.spread(self.estimates, step, error)
         if next_action_explores:
             self.traces.eligibility.clear()
 
 
 def _build_q_lambda(parts: Parts) -> Rule:
-    table = parts.q_table(parts.step_size_with_traces())
-    return WatkinsQLambda(parts.exploration(table), table, parts.traces(table))
+    estimates = parts.pair_estimates(parts.step_sizes.with_traces(parts.trace_decay()))
+    return WatkinsQLambda(parts.exploration(estimates), estimates, parts.traces(estimates))
 
 
 Q_LAMBDA = Learner("q-lambda", EXPLORATION_OPTIONS + TRACE_OPTIONS, _build_q_lambda)

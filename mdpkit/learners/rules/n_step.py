@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,18 +13,20 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.checks import checked_integer
 from mdpkit.base.errors import input_error
 from mdpkit.base.jit import with_methods
+from mdpkit.learners.estimates import Estimates
 from mdpkit.learners.learner import Learner, Rule, not_for_average
+from mdpkit.learners.memory import Changes, Trajectory
 from mdpkit.learners.options import EXPLORATION_OPTIONS, PREDICTION_OPTIONS
 from mdpkit.learners.parts import Parts
 from mdpkit.learners.rules.differential import build_differential
-from mdpkit.learners.tabular import Changes, Table, Trajectory
+from mdpkit.learners.rules.eligibility_traces import build_td_lambda
 from mdpkit.simulation.behaviour import BehaviourPolicy
 from mdpkit.simulation.episodes import Transition
 
 
 @with_methods
 class NStep(NamedTuple):
-    """n-step TD on a table of states, or n-step Sarsa on a table of pairs.
+    """n-step TD on the values of states, or n-step Sarsa on those of pairs.
 
     With `r[t]` for the reward of the step from `s[t]`, the n-step return and its update are:
 
@@ -38,7 +41,7 @@ class NStep(NamedTuple):
     """
 
     behaviour: BehaviourPolicy
-    table: Table
+    estimates: Estimates
     changes: Changes
     trajectory: Trajectory
     weights: Array
@@ -47,18 +50,18 @@ class NStep(NamedTuple):
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Update the visit whose longest return ends here, and at the episode's end, all since."""
-        table = self.table
-        self.trajectory.keep(table.item_of(step), step)
+        estimates = self.estimates
+        self.trajectory.keep(estimates.item_of(step), step)
         oldest = step.time + 1 - len(self.weights)
         newest = step.time if step.done else oldest
         for time in range(max(oldest, 0), newest + 1):
             item = self.trajectory.items[time]
-            error = self.weighted_return(time, step) - table.values[item]
-            self.changes.add(item, table.visit(item) * error)
+            error = self.weighted_return(time, step) - estimates.estimate(item)
+            self.changes.add_correction(estimates, item, error)
         if step.done:
             self.changes.flush()
 
@@ -71,17 +74,21 @@ class NStep(NamedTuple):
         for time in range(start, latest.time):
             rewards_so_far += discounting * self.trajectory.rewards[time]
             discounting *= self.trajectory.discounts[time]
-            estimate = self.table.values[self.trajectory.items[time + 1]]
+            estimate = self.estimates.estimate(self.trajectory.items[time + 1])
             weight = self.weights[time - start]
             target += weight * (rewards_so_far + discounting * estimate)
             weight_left -= weight
         # The weight that is left goes to the return that ends with the latest step.
-        from_latest = latest.reward + latest.discount * self.table.bootstrap(latest)
+        from_latest = latest.reward + latest.discount * self.estimates.bootstrap(latest)
         return target + weight_left * (rewards_so_far + discounting * from_latest)
 
 
 def _build_td(parts: Parts) -> Rule:
-    return _n_step(parts, parts.followed_policy, parts.v_table(parts.step_size()))
+    if "behaviour" in parts.options:
+        if len(_return_weights(parts)) > 1:
+            raise input_error("off-policy, td takes only n = 1", remedy="Use td-lambda.")
+        return build_td_lambda(replace(parts, options={**parts.options, "trace_decay": 0.0}))
+    return _n_step(parts, parts.followed_policy, parts.state_estimates(parts.step_sizes.usual()))
 
 
 def _build_sarsa(parts: Parts) -> Rule:
@@ -89,24 +96,24 @@ def _build_sarsa(parts: Parts) -> Rule:
         if len(_return_weights(parts)) > 1:
             raise not_for_average("sarsa", "with n above 1")
         return build_differential(parts, is_sarsa=True)
-    table = parts.q_table(parts.step_size())
-    return _n_step(parts, parts.exploration(table), table)
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
+    return _n_step(parts, parts.exploration(estimates), estimates)
 
 
-TD = Learner("td", (*PREDICTION_OPTIONS, "n", "weights"), _build_td)
+TD = Learner("td", (*PREDICTION_OPTIONS, "n", "weights", "behaviour"), _build_td)
 SARSA = Learner(
     "sarsa", (*EXPLORATION_OPTIONS, "n", "weights"), _build_sarsa, applies_to_average=True
 )
 
 
-def _n_step(parts: Parts, behaviour: BehaviourPolicy, table: Table) -> NStep:
+def _n_step(parts: Parts, behaviour: BehaviourPolicy, estimates: Estimates) -> NStep:
     return NStep(
         behaviour=behaviour,
-        table=table,
-        changes=parts.changes(table),
+        estimates=estimates,
+        changes=parts.changes(estimates),
         trajectory=parts.trajectory(),
         weights=_return_weights(parts),
-        needs_next_action=table.is_by_pair,
+        needs_next_action=estimates.is_by_pair,
     )
 
 

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
-from mdpkit.base.arrays import Array
 from mdpkit.base.jit import with_methods
+from mdpkit.learners.estimates import Estimates, greedy_bootstrap
 from mdpkit.learners.learner import Learner, Rule
 from mdpkit.learners.options import EXPLORATION_OPTIONS
 from mdpkit.learners.parts import Parts
 from mdpkit.learners.rules.differential import build_differential
-from mdpkit.learners.tabular import Table, greedy_bootstrap
 from mdpkit.simulation.behaviour import ExplorationPolicy, greedy_pair
 from mdpkit.simulation.episodes import Transition
 
@@ -25,24 +24,24 @@ class QLearning(NamedTuple):
     """
 
     behaviour: ExplorationPolicy
-    table: Table
+    estimates: Estimates
     needs_next_action: bool = False
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Move `Q(s,a)` towards the reward plus the best Q value of the next state."""
         bootstrap = greedy_bootstrap(self.behaviour, step.next_state, step.terminated)
-        self.table.move_towards(step.pair, step.reward + step.discount * bootstrap)
+        self.estimates.move_towards(step.pair, step.reward + step.discount * bootstrap)
 
 
 def _build_q_learning(parts: Parts) -> Rule:
     if parts.task.is_average:
         return build_differential(parts, is_sarsa=False)
-    table = parts.q_table(parts.step_size())
-    return QLearning(parts.exploration(table), table)
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
+    return QLearning(parts.exploration(estimates), estimates)
 
 
 Q_LEARNING = Learner("q-learning", EXPLORATION_OPTIONS, _build_q_learning, applies_to_average=True)
@@ -59,22 +58,22 @@ class ExpectedSarsa(NamedTuple):
     """
 
     behaviour: ExplorationPolicy
-    table: Table
+    estimates: Estimates
     needs_next_action: bool = False
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Move `Q(s,a)` towards the reward plus the expected Q value of the next state."""
         bootstrap = 0.0 if step.terminated else self.behaviour.expectation(step.next_state)
-        self.table.move_towards(step.pair, step.reward + step.discount * bootstrap)
+        self.estimates.move_towards(step.pair, step.reward + step.discount * bootstrap)
 
 
 def _build_expected_sarsa(parts: Parts) -> Rule:
-    table = parts.q_table(parts.step_size())
-    return ExpectedSarsa(parts.exploration(table), table)
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
+    return ExpectedSarsa(parts.exploration(estimates), estimates)
 
 
 EXPECTED_SARSA = Learner("expected-sarsa", EXPLORATION_OPTIONS, _build_expected_sarsa)
@@ -93,15 +92,15 @@ class DoubleQLearning(NamedTuple):
     """
 
     behaviour: ExplorationPolicy
-    table: Table
-    """The mean of the two estimates, which guides exploration and is reported."""
-    q_a: Array
-    q_b: Array
+    estimates: Estimates
+    """The mean of the two estimates, which guides exploration. All three share their visits."""
+    q_a: Estimates
+    q_b: Estimates
     needs_next_action: bool = False
 
     def begin(self, episode: int) -> None:
         """Set the episode's step size."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Move one of the two estimates, and with it their mean."""
@@ -112,19 +111,21 @@ class DoubleQLearning(NamedTuple):
         target = step.reward
         if not step.terminated:
             first, end = self.behaviour.layout.pairs_of(step.next_state)
-            target += step.discount * other[greedy_pair(learning, first, end, rng)]
-        pair = step.pair
-        learning[pair] += self.table.visit(pair) * (target - learning[pair])
-        self.table.values[pair] = (learning[pair] + other[pair]) / 2
+            target += step.discount * other.estimate(greedy_pair(learning, first, end, rng))
+        learning.move_towards(step.pair, target)
+        features = learning.features
+        for position in range(features.n_active(step.pair)):
+            index, _ = features.active_feature(step.pair, position)
+            self.estimates.weights[index] = (learning.weights[index] + other.weights[index]) / 2
 
 
 def _build_double_q_learning(parts: Parts) -> Rule:
-    table = parts.q_table(parts.step_size())
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
     return DoubleQLearning(
-        behaviour=parts.exploration(table),
-        table=table,
-        q_a=table.values.copy(),
-        q_b=table.values.copy(),
+        behaviour=parts.exploration(estimates),
+        estimates=estimates,
+        q_a=estimates._replace(weights=estimates.weights.copy()),
+        q_b=estimates._replace(weights=estimates.weights.copy()),
     )
 
 

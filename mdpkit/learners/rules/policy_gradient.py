@@ -1,4 +1,4 @@
-"""Policy gradients. The policy π is a softmax over a table `H` of each pair's preference."""
+"""Policy gradients. The policy π is a softmax over each pair's preference `H`."""
 
 from typing import NamedTuple
 
@@ -7,22 +7,20 @@ from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.jit import inlined, with_methods
+from mdpkit.learners.estimates import Estimates
 from mdpkit.learners.learner import Learner, Rule
+from mdpkit.learners.memory import Traces, Trajectory
 from mdpkit.learners.options import TRACE_OPTIONS
 from mdpkit.learners.parts import Parts
-from mdpkit.learners.rules.lambda_return import replace_rewards_by_returns
-from mdpkit.learners.tabular import Table, Traces, Trajectory
 from mdpkit.simulation.behaviour import Softmax
 from mdpkit.simulation.episodes import Transition
-from mdpkit.simulation.schedules import schedule_of
 
 _ACTOR_OPTIONS = ("actor_step_size", "temperature")
-_ACTOR_STEP_SIZE = 0.02
 
 
 @inlined
 def ascend_gradient(
-    policy: Softmax, preferences: Table, state: int, pair: int, advantage: float
+    policy: Softmax, preferences: Estimates, state: int, pair: int, advantage: float
 ) -> None:
     """Move a state's preferences along the gradient of `log π(a|s)`, where `a` was taken.
 
@@ -32,18 +30,22 @@ def ascend_gradient(
     """
     first, end = policy.layout.pairs_of(state)
     policy.fill_probabilities(first, end)
-    scale = preferences.visit(pair) * advantage / policy.temperature[0]
-    for other in range(first, end):
-        was_taken = 1.0 if other == pair else 0.0
-        preferences.values[other] += scale * (was_taken - policy.probabilities[other - first])
+    preferences.visit(pair)
+    features = preferences.features
+    for position in range(features.n_active(pair)):
+        # All of a state's actions have its features, and move by the step size of the one taken.
+        taken_index, amount = features.active_feature(pair, position)
+        scale = preferences.step_size_of(taken_index) * advantage * amount / policy.temperature[0]
+        for other in range(first, end):
+            index, _ = features.active_feature(other, position)
+            was_taken = 1.0 if other == pair else 0.0
+            preferences.weights[index] += scale * (was_taken - policy.probabilities[other - first])
 
 
-def _preference_table(parts: Parts) -> Table:
+def _no_preferences(parts: Parts) -> Estimates:
     """Return preferences of 0, which give the uniform policy, with the actor's step size."""
-    default = parts.options.get("step_size", _ACTOR_STEP_SIZE)
-    given = parts.options.get("actor_step_size", default)
-    step_size = schedule_of(given, "the actor's step size", parts.task.episodes)
-    return parts.q_table(step_size, initial=0.0)
+    n_weights = parts.representation(is_by_pair=True).n_weights
+    return parts.pair_estimates(parts.step_sizes.for_actor(), np.zeros(n_weights))
 
 
 @with_methods
@@ -59,9 +61,9 @@ class Reinforce(NamedTuple):
     """
 
     behaviour: Softmax
-    table: Table
+    estimates: Estimates
     """The baseline, V."""
-    preferences: Table
+    preferences: Estimates
     trajectory: Trajectory
     pairs: Array
     """The action that was taken at each time of the episode so far."""
@@ -69,7 +71,7 @@ class Reinforce(NamedTuple):
 
     def begin(self, episode: int) -> None:
         """Set the episode's two step sizes."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
         self.preferences.prepare(episode)
 
     def update(self, step: Transition, rng: Generator) -> None:
@@ -79,23 +81,23 @@ class Reinforce(NamedTuple):
         self.pairs[step.time] = step.pair
         if not step.done:
             return
-        replace_rewards_by_returns(trajectory, step, self.table, 1.0)
+        trajectory.replace_rewards_by_returns(step, self.estimates, 1.0)
         returns = trajectory.rewards
         discounting = 1.0
         for time in range(step.time + 1):
             state = trajectory.items[time]
-            advantage = discounting * (returns[time] - self.table.values[state])
-            self.table.move_towards(state, returns[time])
+            advantage = discounting * (returns[time] - self.estimates.estimate(state))
+            self.estimates.move_towards(state, returns[time])
             ascend_gradient(self.behaviour, self.preferences, state, self.pairs[time], advantage)
             discounting *= trajectory.discounts[time]
 
 
 def _build_reinforce(parts: Parts) -> Rule:
-    baseline = parts.v_table(parts.step_size())
-    preferences = _preference_table(parts)
+    baseline = parts.state_estimates(parts.step_sizes.usual())
+    preferences = _no_preferences(parts)
     return Reinforce(
         behaviour=parts.softmax(preferences),
-        table=baseline,
+        estimates=baseline,
         preferences=preferences,
         trajectory=parts.trajectory(),
         pairs=np.zeros(parts.task.max_steps, np.int64),
@@ -119,32 +121,32 @@ class ActorCritic(NamedTuple):
     """
 
     behaviour: Softmax
-    table: Table
+    estimates: Estimates
     """The critic, V."""
-    preferences: Table
+    preferences: Estimates
     traces: Traces
     needs_next_action: bool = False
 
     def begin(self, episode: int) -> None:
         """Set the episode's two step sizes, and clear the traces."""
-        self.table.prepare(episode)
+        self.estimates.prepare(episode)
         self.preferences.prepare(episode)
         self.traces.eligibility.clear()
 
     def update(self, step: Transition, rng: Generator) -> None:
         """Move the critic and the actor by the step's TD error."""
-        error = self.table.td_error(step)
-        self.traces.spread(self.table, step, error)
+        error = self.estimates.td_error(step)
+        self.traces.spread(self.estimates, step, error)
         advantage = step.weight * error
         ascend_gradient(self.behaviour, self.preferences, step.state, step.pair, advantage)
 
 
 def _build_actor_critic(parts: Parts) -> Rule:
-    critic = parts.v_table(parts.step_size_with_traces())
-    preferences = _preference_table(parts)
+    critic = parts.state_estimates(parts.step_sizes.with_traces(parts.trace_decay()))
+    preferences = _no_preferences(parts)
     return ActorCritic(
         behaviour=parts.softmax(preferences),
-        table=critic,
+        estimates=critic,
         preferences=preferences,
         traces=parts.traces(critic),
     )

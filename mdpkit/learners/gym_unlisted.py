@@ -1,0 +1,118 @@
+"""Learning with features where observations are continuous, or too many to list."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from mdpkit.base.arrays import Array
+from mdpkit.base.errors import input_error
+from mdpkit.base.limits import DEFAULT_LIMITS
+from mdpkit.learners.features.of_space import Encoder, encoder_of
+from mdpkit.learners.gym_masks import allowed_by, mask_of
+from mdpkit.learners.gym_task import GymTask, as_bytes
+from mdpkit.learners.linear import LinearFeatures
+from mdpkit.learners.task import DEFAULT_MAX_STEPS
+from mdpkit.model.gym_spaces import Numbering
+from mdpkit.simulation.behaviour import FixedPolicy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearFunction:
+    """Learned weights, with what turns any observation into features.
+
+    Called with an observation, and an action mask if there is one, it gives the greedy action.
+    """
+
+    encoder: Encoder
+    weights: Array
+    """A row for each action, or just one for the values of states."""
+    actions: Numbering
+
+    def estimates(self, observation: Any) -> Array:
+        """Return the estimate that each row of weights gives an observation."""
+        columns, amounts = self.encoder.encode(observation)
+        return np.asarray(self.weights[:, columns] @ amounts)
+
+    def __call__(self, observation: Any, mask: Any = None) -> Any:
+        """Return the action with the largest estimate, of those that the mask allows."""
+        estimates = np.where(allowed_by(mask, self.actions), self.estimates(observation), -np.inf)
+        return self.actions[int(estimates.argmax())]
+
+    def __getitem__(self, observation: Any) -> Any:
+        return self(observation)
+
+    def __repr__(self) -> str:
+        return f"<greedy policy over {self.encoder.description}>"
+
+
+class UnlistedGymTask(GymTask):
+    """The `LearningTask` in which a state is one of the present episode's observations.
+
+    States are numbered as they come, and from 0 again in each episode. Only the weights last.
+    """
+
+    states: Sequence[Any] = ()
+
+    def __init__(self, env: Any, discount: float | None, max_steps: int | None) -> None:
+        n_states = (max_steps or DEFAULT_MAX_STEPS) + 1
+        DEFAULT_LIMITS.check_transitions(n_states * Numbering(env.action_space).size)
+        super().__init__(env, discount, n_states)
+        self._seen: dict[tuple[bytes, bytes], int] = {}
+        """The state of each observation and mask in this episode."""
+
+    def features(self, given: Any, for_control: bool) -> LinearFeatures:
+        """Return the features, which are worked out as observations come."""
+        encoder = encoder_of(self._env.observation_space, given)
+        DEFAULT_LIMITS.check_transitions(len(self._layout.firsts) * encoder.width)
+        return self._make_rows(encoder).as_features(for_control)
+
+    def follow(self, policy: Any) -> FixedPolicy:
+        """Fix the policy to predict for: "uniform", or a function of the observation."""
+        if isinstance(policy, Mapping):
+            raise input_error(
+                "a dict cannot hold a policy for all of these observations",
+                remedy='Give "uniform", or a function from observation to action.',
+            )
+        return super().follow(policy)
+
+    def reset(self, rng: Generator) -> tuple[int, float, int]:
+        """Forget the last episode's states, and start another."""
+        self._seen.clear()
+        return super().reset(rng)
+
+    def pair_actions(self) -> Sequence[Any]:
+        """Return no actions, as no pair lasts."""
+        return ()
+
+    def state_values(self, estimates: Array, is_by_pair: bool, times: Array | None = None) -> Array:
+        """Return no values, as no state lasts."""
+        return np.zeros(0)
+
+    def greedy_policy(self, preferences: Array, weights: Array) -> LinearFunction:
+        """Return the function that takes the most preferred action at any observation."""
+        return self.function_of(weights)
+
+    def function_of(self, weights: Array) -> LinearFunction:
+        """Return what gives the estimates of these weights at any observation."""
+        assert self._rows is not None
+        encoder = self._rows.encoder
+        return LinearFunction(encoder, weights.reshape(-1, encoder.size), self._actions)
+
+    def _last_state(self, observation: Any) -> int:
+        return 0  # No rule reads it.
+
+    def _state_of(self, observation: Any, info: Mapping[str, Any], truncated: bool = False) -> int:
+        mask = mask_of(self._env, observation, info)
+        n_seen = len(self._seen)
+        state = self._seen.setdefault((as_bytes(observation), as_bytes(mask)), n_seen)
+        if state == n_seen:
+            assert self._rows is not None
+            self._rows.encode(state, observation)
+            legal = np.flatnonzero(self._allowed(mask, observation, truncated))
+            self._lay_out(
+                state, observation, legal if len(legal) else np.arange(self._actions.size)
+            )
+        return state
