@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mdpkit
+from mdpkit.learners.features.of_model import features_of
 
 CARDS = [min(rank, 10) for rank in range(1, 14)]
 
@@ -94,6 +95,12 @@ def test_bairds_behaviour_is_everywhere_alike_and_his_target_stays_in_one_state(
     assert not target.values.any()
     assert behaviour.visits == pytest.approx([100 / 7] * 7)
     assert target.visits == pytest.approx([1 / 7] * 6 + [1 / 7 + 99])
+
+
+def test_bairds_features_give_the_values_of_the_books_figure():
+    # Six states have 2 w[i] + w[8], and the seventh has w[7] + 2 w[8].
+    matrix = features_of(mdpkit.load("baird"), "baird").matrix
+    assert (matrix @ np.array([1, 2, 3, 4, 5, 6, 7, 100])).tolist() == [*range(102, 114, 2), 207]
 
 
 def test_the_mountain_car_moves_on_average_as_gymnasiums_does():
