@@ -64,5 +64,5 @@ def check_size(name: str, size: int, width: int, remedy: str) -> None:
     """Raise `LimitError` if a basis would have too many features, in all or in one state."""
     for count, most, where in ((width, MOST_ACTIVE, " in each state"), (size, MOST_FEATURES, "")):
         if count > most:
-            finding = f"{name} would have {amount(count)} features{where}"
+            finding = f"{name} would have at least {amount(count)} features{where}"
             raise LimitError(Problem(f"{finding}, past the limit of {most:,}", remedy=remedy))

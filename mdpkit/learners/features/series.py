@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, freeze
+from mdpkit.base.arrays import Array, freeze, ranges
 from mdpkit.base.text import listing
 from mdpkit.learners.features.axes import Axis, sizes_by_axis
 from mdpkit.learners.features.basis import MOST_ACTIVE, TIMES, check_size
@@ -35,7 +35,7 @@ class _Terms:
     is_by_degree: bool
 
     def count(self) -> int:
-        """How many rows there are, found without listing them. Past `MOST_ACTIVE`, at least."""
+        """How many rows there are, or a lower bound if that is past `MOST_ACTIVE`."""
         budget = min(self.budget, sum(self.highest))
         if self.is_by_degree and budget > MOST_ACTIVE:
             return budget + 1
@@ -57,7 +57,7 @@ class _Terms:
         for highest in self.highest:
             left = self.budget - (rows if self.is_by_degree else rows > 0).sum(axis=1)
             counts = 1 + (np.minimum(highest, left) if self.is_by_degree else highest * (left > 0))
-            numbers = np.concatenate([np.arange(count, dtype=np.int32) for count in counts])
+            numbers = ranges(np.zeros_like(counts), counts).astype(np.int32)
             rows = np.column_stack([rows.repeat(counts, axis=0), numbers])
         rows = rows[::-1]
         return rows[np.argsort(rows.sum(axis=1), kind="stable")]

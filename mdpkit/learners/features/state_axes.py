@@ -57,7 +57,7 @@ def _variable(name: str, items: Sequence[Any]) -> Variable:
     values = np.array(items, float)
     different = np.unique(values)
     gaps = np.diff(different)
-    is_even = bool(np.allclose(gaps, gaps[:1], rtol=1e-9, atol=0))
+    is_even = bool(np.allclose(gaps, gaps[:1], rtol=1e-6, atol=0))
     return Axis(name, float(different[0]), float(different[-1]), len(different), is_even), values
 
 
