@@ -30,6 +30,7 @@ from mdpkit.report.learning_curves import (
     CurveName,
     check_curves,
     curve_names,
+    quantities_for,
     usual_curves,
 )
 from mdpkit.simulation.episodes import seed_of
@@ -88,7 +89,8 @@ def learn(
     output = output.checked(plot, has_policy=is_single)
 
     is_short = runs == 1 and episodes is not None and episodes <= _MAX_EPISODES_RECORDED_FOR_PLOT
-    if plot and not curves and is_single and is_short and learners[0].takes("record"):
+    can_record = is_single and learners[0].takes("record") and learner_options.features is None
+    if plot and not curves and is_short and can_record:
         # The plot then shows each step's TD error.
         learner_options = replace(learner_options, record=True)
     plans = plans_for(learners, learner_options, varied)
@@ -121,6 +123,8 @@ def learn(
             from mdpkit.plots.style import save
 
             save(plot_experiment(experiment, curves, x_option)[0], plot)
+    for note in experiment.notes():
+        say(f"warning: {note}")
     _tell_of_divergence(experiment)
 
 
@@ -134,7 +138,8 @@ def _write(
     """Write one trial's result, or a comparison of several, in the output's format."""
     first = experiment.results[0]
     if output.format == Format.TABLE:
-        averaged = curves or (usual_curves(first.mdp)[:1] if experiment.varied else [])
+        names = curves or (usual_curves(first.mdp)[:1] if experiment.varied else [])
+        averaged = quantities_for(names, experiment.results)
         most = sys.maxsize if output.path and rows is None else rows
         output.write(partial(write_experiment, experiment, averaged, with_q, most))
     elif output.format == Format.NPZ:

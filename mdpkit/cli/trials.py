@@ -48,6 +48,10 @@ def run_trials(
         method = cast(LearnerName, plan.learner.name)
         if isinstance(subject, MDP):
             return learn(subject, method, **options)
+        if plan.learner.is_prediction and not options["policy"]:
+            raise input_error(
+                f"{method} needs a policy to predict", remedy="Give --policy uniform."
+            )
         return learn(subject.env, method, discount=subject.discount, **options)
 
     trials = []

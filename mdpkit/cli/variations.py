@@ -27,8 +27,10 @@ _NAMING = ("policy", "behaviour", "features")
 """The options whose values are names, which stay text even if they look like numbers."""
 _LISTING = ("weights", "initial-weights")
 """The options that take their numbers as text, with commas."""
-_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|\[([^]]*)\]|([^,"'[]*))\s*(?:,|\Z)""")
+_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|\[([^]]*)\]|([^,"'[\s][^,]*))\s*(?:,|\Z)""")
 """One item of a list, in quotes, in brackets or bare, with the comma that follows it."""
+_SETTING = re.compile(r"[0-9]|[^:]*=")
+"""How a further setting of some features begins, as `tiles=4` does in `tiles:tilings=8,tiles=4`."""
 
 
 class Plan(NamedTuple):
@@ -108,8 +110,8 @@ def _values_in(text: str, flag: str) -> list[Any]:
     """Read a list with commas. Its items are numbers, text, and ranges FROM:TO:COUNT."""
     values: list[Any] = []
     for item in _items_in(text, flag):
-        if flag == "features" and values and "=" in item.partition(":")[0]:
-            values[-1] += f",{item}"  # A further setting, as in tiles:tilings=8,tiles=4.
+        if flag == "features" and values and ":" in values[-1] and _SETTING.match(item):
+            values[-1] += f",{item}"
         elif flag in _NAMING or flag in _LISTING:
             values.append(item)
         elif item.count(":") == 2:

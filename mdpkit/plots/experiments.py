@@ -8,16 +8,31 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.plots.learning import (
+    add_legend,
     draw_mean,
-    keep_last_legend,
-    label_curves,
+    draw_references,
     learning_panels,
     plot_learning,
     scale_steps,
 )
-from mdpkit.plots.style import Axes, integer_ticks, line_style, name_ticks, plain_text
+from mdpkit.plots.style import (
+    Axes,
+    LegendEntry,
+    integer_ticks,
+    label_axes,
+    line_style,
+    name_ticks,
+    plain_text,
+)
 from mdpkit.report.experiment import Experiment, Trial
-from mdpkit.report.learning_curves import CurveName, curve_of, usual_curves
+from mdpkit.report.learning_curves import (
+    ERRORS,
+    CurveName,
+    Quantity,
+    curve_of,
+    quantities_for,
+    usual_curves,
+)
 from mdpkit.simulation import statistics
 
 _MOST_MARKED_VALUES = 25
@@ -41,9 +56,9 @@ def plot_experiment(
         labels = list(map(experiment.label, finished)) if experiment.is_comparison else None
         plot_learning(results, axes, curve=curves, labels=labels)
     else:
-        for ax, name in zip(axes, names, strict=True):
-            _plot_against(ax, experiment, name, against)
-        keep_last_legend(axes)
+        panels = zip(axes, quantities_for(names, results), strict=True)
+        legends = [_draw_against(ax, experiment, name, against) for ax, name in panels]
+        add_legend(axes[-1], max(legends, key=len))
     if diverged := [experiment.label(each) for each in experiment.trials if each.divergence]:
         which = "; ".join(diverged)
         if len(which) > _LONGEST_REMARK:
@@ -53,8 +68,8 @@ def plot_experiment(
     return axes
 
 
-def _plot_against(ax: Axes, experiment: Experiment, name: CurveName, flag: str) -> None:
-    """Draw a curve's mean over the episodes against an option. A divergence leaves a gap."""
+def _draw_against(ax: Axes, experiment: Experiment, name: Quantity, flag: str) -> list[LegendEntry]:
+    """Draw a curve's mean over the episodes against an option, and return the legend's entries."""
     first = experiment.results[0]
     values = [trial.settings[flag] for trial in experiment.trials if flag in trial.settings]
     positions = _positions(ax, list(dict.fromkeys(values)))
@@ -74,19 +89,22 @@ def _plot_against(ax: Axes, experiment: Experiment, name: CurveName, flag: str) 
             across = np.array([positions[trial.settings[flag]] for trial in trials])
             samples = np.column_stack([averages(trial) for trial in trials])
             is_marked = len(trials) <= _MOST_MARKED_VALUES
-            line = draw_mean(ax, across, samples, series, is_marked, is_size=name == "error")
+            line = draw_mean(ax, across, samples, series, is_marked, is_size=name in ERRORS)
         else:  # The method does not use the option, so it does equally well at every value.
             line = ax.axhline(statistics.mean(averages(trials[0])), **line_style(series))
-        entries.append((line, label))
+        if len(trials_by_line) > 1:
+            entries.append((line, label))
+    if name == "weighted-error":
+        entries += draw_references(ax, experiment.results, by_run=False)
 
     means = np.array([statistics.mean(averages(trial)) for trial in experiment.trials])
     means = means[np.isfinite(means)]
     if name == "steps":
         scale_steps(ax, means)
-    elif name == "error" and len(means):
+    elif name in ERRORS and len(means):
         _leave_out_blow_ups(ax, means)
-    y_label = f"mean {curve_of(first, name).label}"
-    label_curves(ax, flag, y_label, entries if len(entries) > 1 else [])
+    label_axes(ax, flag, f"mean {curve_of(first, name).label}")
+    return entries
 
 
 def _positions(ax: Axes, values: list[Any]) -> dict[Any, float]:

@@ -21,13 +21,16 @@ from mdpkit.plots.style import (
     panels,
 )
 from mdpkit.plots.td_errors import plot_td_errors
+from mdpkit.report.learning import references_of
 from mdpkit.report.learning_curves import (
+    ERRORS,
     SCORED_CURVES,
     Curve,
     CurveName,
     check_curves,
     curve_names,
     curve_of,
+    quantities_for,
     usual_curves,
 )
 from mdpkit.simulation import statistics
@@ -36,6 +39,9 @@ from mdpkit.solvers.arguments import check_observed
 _MOST_MARKED_EPISODES = 12
 _MOST_BLOCKS = 100
 _LONGEST_LABEL = 48
+_GREY = "#555555"
+_REFERENCE_LINES = {"best_fit": ("best fit", ":"), "fixed_point": ("TD fixed point", "--")}
+_GROWTH_FOR_LOG_AXIS = 20
 _RATIO_FOR_LOG_AXIS = 5
 """Steps are drawn on a logarithmic axis if the most are this many times the fewest."""
 
@@ -76,15 +82,21 @@ def plot_learning(
     elif not np.iterable(axes) or len(axes) < len(names):
         raise input_error(f"axes must be a list, with room for {counted(len(names), 'curve')}")
 
+    drawn = list(axes[: len(names)])
     if not curve and len(runs) == 1 and first.records:
-        return [_plot_curve(axes[0], runs, names[0], labels), plot_td_errors(first, axes[1])]
-    drawn = [_plot_curve(ax, runs, name, labels) for ax, name in zip(axes, names, strict=False)]
-    keep_last_legend(drawn)
+        add_legend(drawn[0], _draw_curve(drawn[0], runs, names[0], labels))
+        plot_td_errors(first, drawn[1])
+    else:
+        legends = [_draw_curve(ax, runs, n, labels) for ax, n in zip(drawn, names, strict=True)]
+        add_legend(drawn[-1], max(legends, key=len))  # The fullest serves for all the panels.
     return drawn
 
 
 def plot_errors(runs: Learning | Sequence[Learning], ax: Axes | None = None) -> Axes:
     """Plot the root mean square error of the learned values against the exact ones, by episode.
+
+    For prediction with features, each state is weighted by how often it is visited, and horizontal
+    lines mark the errors of the best fit and of the TD fixed point.
 
     Args:
         runs: A result of `learn`, or several to compare. Each gives a line, with a 95% confidence
@@ -98,7 +110,8 @@ def plot_errors(runs: Learning | Sequence[Learning], ax: Axes | None = None) -> 
         SpecError: If there is no model to score against, or matplotlib is not installed.
     """
     runs = _checked_runs(runs, "plot_errors")
-    return _plot_curve(axes_for(ax), runs, "error")
+    ax = axes_for(ax)
+    return add_legend(ax, _draw_curve(ax, runs, "error"))
 
 
 def plot_returns(runs: Learning | Sequence[Learning], ax: Axes | None = None) -> Axes:
@@ -116,7 +129,8 @@ def plot_returns(runs: Learning | Sequence[Learning], ax: Axes | None = None) ->
         SpecError: If matplotlib is not installed.
     """
     runs = _checked_runs(runs, "plot_returns")
-    return _plot_curve(axes_for(ax), runs, "return")
+    ax = axes_for(ax)
+    return add_legend(ax, _draw_curve(ax, runs, "return"))
 
 
 def learning_panels(count: int, name: str | None, methods: Sequence[str]) -> list[Axes]:
@@ -147,18 +161,32 @@ def draw_mean(
     return line
 
 
-def label_curves(ax: Axes, x_label: str, y_label: str, entries: Sequence[LegendEntry]) -> Axes:
-    """Name the axes, and give as many of the lines as fit a place in the legend."""
+def draw_references(ax: Axes, runs: Sequence[Learning], by_run: bool = True) -> list[LegendEntry]:
+    """Draw the weighted errors of the best fit and of the TD fixed point as horizontal lines.
+
+    One that all the results share is grey. Otherwise, if `by_run`, each has its own in its colour.
+    """
+    entries = []
+    for key, (label, dashes) in _REFERENCE_LINES.items():
+        references = [references_of(run)[key] for run in runs]
+        levels = {series: each.error for series, each in enumerate(references) if each}
+        errors = list(levels.values())
+        style = {"linestyle": dashes, "linewidth": 1.2}
+        if len(errors) == len(runs) and np.allclose(errors, errors[0], rtol=1e-6):
+            entries.append((ax.axhline(errors[0], color=_GREY, **style), label))
+        elif errors and by_run:
+            for series, error in levels.items():
+                ax.axhline(error, color=line_style(series)["color"], **style)
+            entries.append((library("lines").Line2D([], [], color=_GREY, **style), label))
+    return entries
+
+
+def add_legend(ax: Axes, entries: Sequence[LegendEntry]) -> Axes:
+    """Put a legend beside the axes, with as many of the lines as fit."""
     is_cut = len(entries) > MOST_LEGEND_ENTRIES
     title = f"the first {MOST_LEGEND_ENTRIES} of {len(entries)}" if is_cut else None
-    return label_axes(ax, x_label, y_label, entries[:MOST_LEGEND_ENTRIES], title, _LONGEST_LABEL)
-
-
-def keep_last_legend(axes: Sequence[Axes]) -> None:
-    """Remove the legends of all panels but the last, which has the same one."""
-    for ax in axes[:-1]:
-        if legend := ax.get_legend():
-            legend.remove()
+    shown = entries[:MOST_LEGEND_ENTRIES]
+    return label_axes(ax, ax.get_xlabel(), ax.get_ylabel(), shown, title, _LONGEST_LABEL)
 
 
 def scale_steps(ax: Axes, means: Array) -> None:
@@ -183,13 +211,14 @@ def _checked_runs(runs: Learning | Sequence[Learning], caller: str) -> list[Lear
     return results
 
 
-def _plot_curve(
+def _draw_curve(
     ax: Axes, runs: Sequence[Learning], name: CurveName, labels: Sequence[str] | None = None
-) -> Axes:
-    """Draw one curve of each result."""
+) -> list[LegendEntry]:
+    """Draw one curve of each result, and return what a legend should say of them."""
     for run in runs:
         check_curves([name], run.mdp)
-    curves = [curve_of(run, name) for run in runs]
+    [quantity] = quantities_for([name], runs)
+    curves = [curve_of(run, quantity) for run in runs]
     if name not in SCORED_CURVES:
         curves = list(map(_in_blocks, curves))
     entries: list[LegendEntry] = []
@@ -199,14 +228,28 @@ def _plot_curve(
             entries.append((line, labels[series] if labels else runs[series].method))
 
     means = [statistics.mean(curve.samples) for curve in curves]
-    if name == "error":
-        ax.set_ylim(bottom=0)
+    if quantity == "weighted-error":
+        entries += draw_references(ax, runs)
+    if quantity in ERRORS:
+        _scale_errors(ax, means)
     elif name == "steps":
         scale_steps(ax, np.concatenate(means))
     elif name == "return":
         _fit_to_later_episodes(ax, means)
     integer_ticks(ax.xaxis)
-    return label_curves(ax, "episode", curves[0].label, entries)
+    label_axes(ax, "episode", curves[0].label)
+    return entries
+
+
+def _scale_errors(ax: Axes, means: Sequence[Array]) -> None:
+    """Start the axis at 0, or make it logarithmic if an error grows so as to flatten the others."""
+    everything = np.concatenate(means)
+    positive = everything[np.isfinite(everything) & (everything > 0)]
+    if any(0 < _GROWTH_FOR_LOG_AXIS * mean[0] < mean.max() < np.inf for mean in means):
+        ax.set_ylim(positive.min() / 2, positive.max() * 2)
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(bottom=0)
 
 
 def _in_blocks(curve: Curve) -> Curve:

@@ -1,15 +1,24 @@
 """All that one `learn` command found, for each method and each value of a varied option."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mdpkit.base.batches import Batch
-from mdpkit.learners.result import Learning
+from mdpkit.base.text import shorten
+from mdpkit.learners.result import Learning, left_out_by_learners
 from mdpkit.model.mdp import MDP
 from mdpkit.model.records import numbers
 from mdpkit.report.learning import learning_data, learning_summary, mean_over_runs
-from mdpkit.report.learning_curves import CURVE_NAMES, CurveName, curve_of, key_of
+from mdpkit.report.learning_curves import (
+    CURVE_NAMES,
+    CurveName,
+    Quantity,
+    curve_of,
+    key_of,
+    quantities_for,
+)
 from mdpkit.report.records import FORMAT_VERSION, for_json, settings_of
 from mdpkit.report.sampling import header_of
 
@@ -67,6 +76,22 @@ class Experiment:
         parts += [f"{flag}={setting_text(value)}" for flag, value in settings if flag != without]
         return ", ".join(parts) or trial.method
 
+    def notes(self) -> list[str]:
+        """Return the results' notes, with the trials that each is about unless that is all.
+
+        Those on what the model asks for are left out, since `learn` logs them.
+        """
+        logged = left_out_by_learners(self.subject) if isinstance(self.subject, MDP) else []
+        labels_by_note = defaultdict(list)
+        for trial in self.trials:
+            for note in trial.result.notes if trial.result else []:
+                if note not in logged:
+                    labels_by_note[note].append(self.label(trial))
+        return [
+            note if len(labels) == len(self.trials) else f"{note} ({shorten('; '.join(labels))})"
+            for note, labels in labels_by_note.items()
+        ]
+
 
 def setting_text(value: float | str) -> str:
     """Return a varied option's value as a table or a legend has it."""
@@ -102,9 +127,11 @@ def summary_rows(experiment: Experiment) -> Batch:
     """Return a flat table with the scores of each trial."""
     rows = []
     for trial in experiment.trials:
-        row = _header(experiment.subject) | _naming(experiment, trial)
+        naming = _naming(experiment, trial)
+        row = _header(experiment.subject) | naming
         if trial.result is not None:
-            row |= learning_summary(trial.result) | averages_of(trial.result)
+            # The summary describes the features, but varied ones keep the text that was given.
+            row |= learning_summary(trial.result) | averages_of(trial.result) | naming
         rows.append(row)
     # A trial that diverged has few keys, and must not decide the order of the columns.
     keys = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
@@ -116,10 +143,11 @@ def summary_rows(experiment: Experiment) -> Batch:
 
 def curve_rows(experiment: Experiment, names: Sequence[CurveName]) -> Batch:
     """Return a flat table with a row for each trial and episode, and a column for each curve."""
+    quantities = quantities_for(names, experiment.results)
 
     def rows_of(trial: Trial, run: Learning) -> Iterator[dict[str, Any]]:
         columns = {}
-        for name in names:
+        for name in quantities:
             curve = curve_of(run, name)
             for key, figures in mean_over_runs(key_of(name), curve.samples, numbers).items():
                 columns[key] = dict(zip(curve.episodes.tolist(), figures, strict=True))
@@ -135,7 +163,10 @@ def curve_rows(experiment: Experiment, names: Sequence[CurveName]) -> Batch:
 def averages_of(run: Learning) -> dict[str, Any]:
     """Return the mean of each curve over all the episodes, by keys such as `mean_error`."""
     averages: dict[str, Any] = {}
-    for name in CURVE_NAMES:
+    quantities: list[Quantity] = [*CURVE_NAMES]
+    if run.features is not None:
+        quantities.append("weighted-error")
+    for name in quantities:
         averages |= mean_over_runs(f"mean_{key_of(name)}", curve_of(run, name).averages())
     return averages
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.batches import Batch
+from mdpkit.base.columns import Column, Listed, Numbers
 from mdpkit.base.text import spell
+from mdpkit.learners.references import Reference
 from mdpkit.learners.result import Learning
 from mdpkit.model.records import number, numbers
 from mdpkit.report.records import settings_of, states_data
@@ -37,6 +39,21 @@ def learning_summary(run: Learning) -> dict[str, Any]:
         **mean_over_runs("error", history.errors[:, -1]),
         **mean_over_runs("late_return", history.returns[:, -last_tenth:].mean(axis=1)),
         **mean_over_runs("late_steps", history.lengths[:, -last_tenth:].mean(axis=1)),
+        **({} if run.features is None else _scores_of_features(run)),
+    }
+
+
+def references_of(run: Learning) -> dict[str, Reference | None]:
+    """Return what the weighted error is set beside, by its key in JSON."""
+    return {"best_fit": run.best_fit, "fixed_point": run.fixed_point}
+
+
+def _scores_of_features(run: Learning) -> dict[str, Any]:
+    scores = {"features": run.features}
+    scores |= mean_over_runs("weighted_error", run.history.weighted_errors[:, -1])
+    return scores | {
+        f"{key}_error": None if reference is None else number(reference.error)
+        for key, reference in references_of(run).items()
     }
 
 
@@ -53,6 +70,8 @@ def learning_data(run: Learning, *, is_nested: bool = False) -> dict[str, Any]:
         data |= states_data(table)
         if is_nested:
             data["states"] = table.records()
+    if run.features is not None:
+        data |= _weights_data(run)
     data["history"] = _history_data(run)
     if run.notes:
         data["notes"] = run.notes
@@ -61,9 +80,32 @@ def learning_data(run: Learning, *, is_nested: bool = False) -> dict[str, Any]:
     return data
 
 
+def _weights_data(run: Learning) -> dict[str, Any]:
+    rows = [numbers(row) for row in weights_by_row(run).values()]
+    data: dict[str, Any] = {
+        "feature_names": list(run.feature_names),
+        "weight_rows": [_plain(name) for name in run.weight_rows],
+        "weights": rows if len(run.weight_rows) else rows[0],
+    }
+    for key, reference in references_of(run).items():
+        data[key] = reference and {
+            "error": number(reference.error),
+            "weights": numbers(reference.weights),
+            "values": numbers(reference.values),
+        }
+    return data
+
+
+def weights_by_row(run: Learning) -> dict[str, Array]:
+    """Return the weights of each action or time, by its name. A single row's name is empty."""
+    assert run.weights is not None
+    names = [spell(_plain(name)) for name in run.weight_rows] or [""]
+    return dict(zip(names, np.atleast_2d(run.weights), strict=True))
+
+
 def _history_data(run: Learning) -> dict[str, Any]:
     history = run.history
-    return {
+    data = {
         **mean_over_runs("return", history.returns, numbers),
         **mean_over_runs("length", history.lengths, numbers),
         "cut": numbers(history.were_cut.mean(axis=0)),
@@ -71,12 +113,23 @@ def _history_data(run: Learning) -> dict[str, Any]:
         **mean_over_runs("error", history.errors, numbers),
         **mean_over_runs("policy_value", history.policy_values, numbers),
     }
+    if run.features is not None:
+        data |= mean_over_runs("weighted_error", history.weighted_errors, numbers)
+    return data
 
 
 def learned_rows(run: Learning) -> Iterable[Batch]:
-    """Return the flat table of what was learned, with a row for each state or observation."""
+    """Return the flat table of what was learned, with a row for each state or observation.
+
+    Where observations are too many to list, it has a row for each feature, with its weights.
+    """
     if run.mdp is not None:
         return run.state_table(True).flat_batches()
+    if not run.states:
+        columns: dict[str, Column] = {"feature": Listed(list(run.feature_names))}
+        for name, weights in weights_by_row(run).items():
+            columns[f"weight_{name}" if name else "weight"] = Numbers(weights)
+        return [Batch(columns, len(run.feature_names))]
     rows = []
     for record in observation_records(run):
         q_values = {f"q_{action}": q for action, q in record.pop("q", {}).items()}

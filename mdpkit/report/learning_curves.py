@@ -15,7 +15,10 @@ from mdpkit.simulation import statistics
 
 CurveName = Literal["return", "error", "steps", "policy-value"]
 CURVE_NAMES: tuple[CurveName, ...] = get_args(CurveName)
-SCORED_CURVES = ("error", "policy-value")
+Quantity = CurveName | Literal["weighted-error"]
+"""What a curve shows. For prediction with features, the curve `error` shows the weighted one."""
+ERRORS = ("error", "weighted-error")
+SCORED_CURVES = (*ERRORS, "policy-value")
 """These need the exact answer, and are known only at the checkpoints."""
 
 
@@ -59,7 +62,13 @@ def usual_curves(mdp: MDP | None) -> list[CurveName]:
     return ["return", "steps"] if mdp is None else ["error", "return"]
 
 
-def curve_of(run: Learning, name: CurveName) -> Curve:
+def quantities_for(names: Sequence[CurveName], runs: Sequence[Learning]) -> list[Quantity]:
+    """Return what each curve shows. The error is weighted only if it can be for all the results."""
+    is_weighted = all(run.weighted_error is not None for run in runs)
+    return ["weighted-error" if name == "error" and is_weighted else name for name in names]
+
+
+def curve_of(run: Learning, name: Quantity) -> Curve:
     """Return one of a result's curves."""
     history = run.history
     every_episode = np.arange(1, len(history) + 1)
@@ -69,10 +78,12 @@ def curve_of(run: Learning, name: CurveName) -> Curve:
         return Curve(every_episode, history.lengths, "steps per episode")
     if name == "policy-value":
         return Curve(history.checkpoints, history.policy_values, "exact value of the policy")
+    if name == "weighted-error":
+        return Curve(history.checkpoints, history.weighted_errors, "rms error, weighted by visits")
     return Curve(history.checkpoints, history.errors, "rms error of the values")
 
 
-def key_of(name: CurveName) -> str:
+def key_of(name: Quantity) -> str:
     """Return a curve's name as it stands in a key of JSON or a heading of CSV."""
     return name.replace("-", "_")
 

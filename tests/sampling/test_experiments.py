@@ -61,6 +61,13 @@ def drawn(monkeypatch, tmp_path):
         ("trace_decay=0:0.8:3, 0.9,", "lambda", [0, 0.4, 0.8, 0.9]),
         ("epsilon=0.1,0.5:0.05,10/n", "epsilon", [0.1, "0.5:0.05", "10/n"]),
         ("n=[2,4],8,'1,3',8", "n", ["2,4", 8, "1,3"]),
+        (
+            "features=tiles:tilings=4,tiles=8x4,x=-3..3,fourier:order=5,own,aggregate:10",
+            "features",
+            ["tiles:tilings=4,tiles=8x4,x=-3..3", "fourier:order=5", "own", "aggregate:10"],
+        ),
+        ("initial-weights=[1,10],[0,0],5", "initial-weights", ["1,10", "0,0", "5"]),
+        ("behavior=uniform,own", "behaviour", ["uniform", "own"]),
         ("policy=007,a:b:c", "policy", ["007", "a:b:c"]),
     ],
 )
@@ -224,3 +231,55 @@ def test_an_environment_is_scored_only_against_a_true_table():
     done = invoked(f"gym:{taxi} --set fickle_passenger=true --episodes 2")
     assert "not true" in done.stderr
     assert "no model" in done.stdout
+
+
+def test_features_are_scored_beside_the_best_fit_and_the_fixed_point(drawn):
+    line = f"{WALK} --features aggregate:3 --initial-weights 1,0,-1"
+    run = walk(features="aggregate:3", initial_weights=[1, 0, -1])
+    data = json_of(line)
+    assert (data["weights"], data["weighted_error"]) == (run.weights.tolist(), run.weighted_error)
+    assert data["best_fit"]["values"] == run.best_fit.values.tolist()
+    assert data["fixed_point_error"] == run.fixed_point.error
+    table = invoked(line).stdout
+    for figure in (run.weighted_error, run.best_fit.error, run.fixed_point.error, run.weights[0]):
+        assert f"{figure:.6g}" in table
+
+    errors, returns = drawn(line)
+    learned, best_fit, fixed_point = (each.get_ydata() for each in errors.lines)
+    assert learned.tolist() == pytest.approx(run.history.weighted_errors.mean(axis=0))
+    assert (best_fit[0], fixed_point[0]) == (run.best_fit.error, run.fixed_point.error)
+    assert legend_of(returns) == ["best fit", "TD fixed point"]
+    drawn(f"{line} --runs 1")  # A table's steps would be recorded here, but not those of features.
+    assert float(rows_of(f"{line} --curve error")[-1]["weighted_error"]) == run.weighted_error
+
+
+def test_varying_the_features(drawn):
+    line = f"{WALK} --vary features=aggregate:2,aggregate:5"
+    best_errors = [walk(features=f"aggregate:{groups}").best_fit.error for groups in (2, 5)]
+    rows = rows_of(line)
+    assert [row["features"] for row in rows] == ["aggregate:2", "aggregate:5"]
+    assert [float(row["best_fit_error"]) for row in rows] == best_errors
+    assert [each.get_ydata()[0] for each in drawn(line)[0].lines[2:4]] == best_errors
+    [ax] = drawn(line, "--against", "features")
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["aggregate:2", "aggregate:5"]
+
+
+def test_a_behaviour_is_passed_on():
+    line = "corridor --method td --policy rightwards --behavior uniform --episodes 6 --seed 1"
+    options = {"policy": "rightwards", "behaviour": "uniform", "episodes": 6, "seed": 1}
+    run = mdpkit.learn(mdpkit.load("corridor"), "td", **options)
+    assert json_of(line)["history"]["length"] == run.history.lengths[0].tolist()
+
+
+def test_continuous_observations_give_weights(drawn):
+    gymnasium = pytest.importorskip("gymnasium")
+    env = gymnasium.make("MountainCar-v0", max_episode_steps=30)
+    run = mdpkit.learn(env, features="fourier:2", episodes=2, seed=1)
+    line = "gym:MountainCar-v0 --set max_episode_steps=30 --features fourier:2"
+    line += " --episodes 2 --seed 1"
+    data = json_of(line)
+    assert (data["states"], data["late_steps"], data["weight_rows"]) == ([], 30, [0, 1, 2])
+    assert data["weights"] == run.weights.tolist()
+    assert [float(row["weight_2"]) for row in rows_of(line)] == run.weights[2].tolist()
+    assert "largest weights" in invoked(line, "--rows", 3).stdout
+    drawn(line)
