@@ -37,7 +37,11 @@ class Tab:
         self.page.goto(self._file.as_uri())
 
     def open(self, page):
-        self.open_html(page.html)
+        # Chromium reuses plotly's compiled script only if it begins on the same line as before.
+        first = page.html.index("<script>")
+        end = page.html.rindex('<script type="module">')
+        plotly, rest = page.html[first:end], page.html[:first] + page.html[end:]
+        self.open_html(rest.replace("<title>", f"{plotly}<title>", 1))
         self.page.wait_for_function("() => document.getElementById('state-name').textContent")
 
     def choose(self, group, value):

@@ -103,6 +103,7 @@ def test_a_slice_is_a_box_around_the_chosen_state(budget):
     assert len(names) <= 30
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_long_names_that_escape_badly_shrink_the_slice():
     count = 12_000
     names = [f"{number}{'😀' * 200}" for number in range(count)]
