@@ -78,7 +78,8 @@ class Query:
         if _has_columns(self.rows):
             column = _column(self.rows, "time")
             return 0 if column is None else column
-        if any(isinstance(row, Mapping) and "time" in row for row in self.rows):
+        may_have_dicts = not isinstance(self.rows, np.ndarray) or self.rows.dtype == object
+        if may_have_dicts and any(isinstance(row, Mapping) and "time" in row for row in self.rows):
             return [row.get("time") if isinstance(row, Mapping) else None for row in self.rows]
         return 0
 

@@ -149,6 +149,9 @@ def test_playing_the_t_maze_costs_what_the_gaps_add_up_to(tab):
 
     tab.click("#play-restart")
     assert tab.figures("play-totals")["Steps"] == "0"
+    for _ in range(2):
+        tab.press("#play-actions button:has-text('best')", "Enter")
+    assert tab.evaluate("document.activeElement.id") == "play-restart"
 
 
 @pytest.mark.usefixtures("without_rule")
@@ -227,6 +230,7 @@ def test_a_randomised_optimum_is_shown_and_played(tab):
     assert [row[2] for row in tab.rows("play-log")] == ["rest", "work"]
 
 
+@pytest.mark.usefixtures("without_rule")
 def test_an_amount_keeps_its_colour_as_a_slider_moves(tab):
     spec = {
         "discount": 0,

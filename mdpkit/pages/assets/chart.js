@@ -105,8 +105,10 @@ export function marks(frame, pointOf, largestRing) {
     opacity: 1,
     line: { width },
   });
+  const path = (frame.path ?? []).map(pointOf);
   return [
-    scatter((frame.path ?? []).map(pointOf), {
+    scatter(path, { mode: "lines", line: { color: "white", width: 6 }, opacity: 0.8 }),
+    scatter(path, {
       name: "path",
       mode: "lines+markers",
       line: { color: ORANGE, width: 3 },

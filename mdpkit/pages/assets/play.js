@@ -129,6 +129,7 @@ export function showPlay() {
     byId("play-actions"),
     ...choices.sort((one, other) => one.action - other.action).map(actionButton),
   );
+  if (game.ending && document.activeElement === byId("play-actions")) byId("play-restart").focus();
   showTotals();
   showLog();
   return { ...solutionFrame, path: [...game.steps.slice(-LONGEST_PATH), game] };
