@@ -166,16 +166,18 @@ def test_observing_the_state_gives_the_value_of_the_mdp(seed):
     assert solution.information_cost == pytest.approx((0, 0), abs=1e-6)
 
 
-def test_the_tiger_listens_until_one_side_leads_by_two():
-    """The values of that controller solve three equations, by the lead towards the tiger."""
-    p, g = 0.85, 0.95
+def tiger_value(g, p=0.85):
+    """Listening until one side leads by two gives three equations, by the lead of the true side."""
     system = [
         [1, -g * p, -g * (1 - p)],
         [-g * (1 - p) - g * g * p, 1, 0],
         [-g * p - g * g * (1 - p), 0, 1],
     ]
-    exact = np.linalg.solve(system, [-1, -1 + g * p * 10, -1 - g * (1 - p) * 100])[0]
-    tiger = mdpkit.load("tiger")
+    return np.linalg.solve(system, [-1, -1 + g * p * 10, -1 - g * (1 - p) * 100])[0]
+
+
+def test_the_tiger_listens_until_one_side_leads_by_two():
+    tiger, exact = mdpkit.load("tiger"), tiger_value(0.95)
     solution = solve_pomdp(tiger, tolerance=1e-8)
     assert solution.lower <= exact <= solution.upper <= solution.lower + 2e-7
     assert len(solution.controller) == 5 and solution.action([0.85, 0.15]) == "listen"
@@ -297,3 +299,49 @@ def test_states_may_differ_in_their_actions_if_no_history_confuses_them():
 def test_a_start_that_has_already_stopped():
     text = CONFUSED.replace('initial = "start"', 'initial = "end"\nterminal_value = 3')
     assert solve_pomdp(compiled(text)).initial_value == pytest.approx(3)
+
+
+def test_a_chance_of_stopping_is_like_a_discount():
+    """A run goes on with the chance 0.8 after each step, while the tiger prowls."""
+    text = """
+    discount = {discount}
+    initial = "not gone"
+    terminal = "gone"
+    [variables]
+    tiger = [0, 1]
+    gone = [false, true]
+    [actions.listen]
+    draw = {{ right = "bernoulli(0.95)", moves = "bernoulli(0.1)", ends = "bernoulli({ending})" }}
+    observe = {{ heard = "tiger if right else 1 - tiger" }}
+    next = {{ tiger = "1 - tiger if moves else tiger", gone = "ends == 1" }}
+    reward = -1
+    [actions.open]
+    choose = {{ door = [0, 1] }}
+    draw = {{ anew = "uniform_int(0, 1)", ends = "bernoulli({ending})" }}
+    next = {{ tiger = "anew", gone = "ends == 1" }}
+    reward = "-20 if door == tiger else 10"
+    """
+    stopping = solve_pomdp(compiled(text.format(discount=0.99, ending=0.2)), tolerance=1e-7)
+    lasting = solve_pomdp(compiled(text.format(discount=0.99 * 0.8, ending=0)), tolerance=1e-7)
+    assert stopping.initial_value == pytest.approx(lasting.initial_value, rel=1e-6)
+
+
+@pytest.mark.parametrize("discount", [0.9999, 0.999999])
+def test_the_tiger_with_a_discount_near_1(discount):
+    """Its rounds have the period 2, at which plain sweeps of the corners never settle."""
+    solution = solve_pomdp(mdpkit.load("tiger", discount=discount), time_limit=20)
+    assert solution.lower <= tiger_value(discount) <= solution.upper
+
+
+def test_values_near_the_largest_float_are_refused():
+    with pytest.raises(mdpkit.SpecError, match="Scale the rewards down"):
+        solve_pomdp(compiled(CONFUSED.replace("reward = 16", "reward = -1e305")))
+
+
+def test_a_belief_may_name_states_by_their_labels_and_has_no_negative_entry():
+    tiger = mdpkit.load("tiger")
+    assert tiger.belief({"tiger=right": 0.75, "tiger=left": 0.25}).tolist() == [0.25, 0.75]
+    with pytest.raises(mdpkit.SpecError, match="Did you mean 'tiger=left'"):
+        tiger.belief({"tiger=lft": 1})
+    with pytest.raises(mdpkit.SpecError, match="from 0 to 1, not -1"):
+        tiger.belief([-1, 2])

@@ -23,8 +23,8 @@ from mdpkit.model.labels import in_order
 from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.policy_input import unavailable
-from mdpkit.model.probability import is_distribution
-from mdpkit.model.states import Name, States
+from mdpkit.model.probability import NOISE, is_distribution
+from mdpkit.model.states import Name, States, VariableStates, state_label
 from mdpkit.model.timing import Events
 
 Belief = ArrayLike | Mapping[Any, float]
@@ -129,25 +129,39 @@ class POMDP:
         """Check a belief, and give it as an array in the order of `states`.
 
         Args:
-            given: A probability for each state; a dict from the names of some states to their
-                probabilities; or a list of (state, probability), since a dict cannot be a key.
+            given: A probability for each state; a dict from the names of some states, or from
+                labels such as `"x=1, y=2"`, to their probabilities; or a list of
+                (state, probability), since a dict cannot be a key.
         """
         is_listed = isinstance(given, list) and all(isinstance(each, tuple) for each in given)
         if isinstance(given, Mapping) or is_listed:
             entries: Any = given.items() if isinstance(given, Mapping) else given
             listed: list[Any] = [0.0] * self.n_states
             for state, probability in entries:
-                listed[self.states.index(state)] = probability
+                listed[self._index_of(state)] = probability
             given = listed
         belief = np.asarray(in_order(given, "the belief", self.states))
         if belief.shape != (self.n_states,) or belief.dtype.kind not in "biuf":
             raise input_error(f"a belief must be {self.n_states:,} numbers, one for each state")
-        if not is_distribution(belief.astype(float)):
-            message = (
-                f"a belief's probabilities must be from 0 to 1 and sum to 1, not {belief.sum():g}"
-            )
-            raise input_error(message)
+        belief = belief.astype(float)
+        if not belief.min() >= -NOISE:
+            raise input_error(f"a belief's probabilities must be from 0 to 1, not {belief.min():g}")
+        if not is_distribution(belief):
+            raise input_error(f"a belief's probabilities must sum to 1, not {belief.sum():.12g}")
         return np.asarray(np.maximum(belief, 0) / belief.sum(), float)
+
+    def _index_of(self, state: Any) -> int:
+        """The index of a state, which may be given by its label if it has variables."""
+        if not (isinstance(state, str) and isinstance(self.states, VariableStates)):
+            return self.states.index(state)
+        if state not in self._indices_by_label:
+            remedy = suggest(state, list(self._indices_by_label))
+            raise input_error(f"there is no state {quote(state)}", remedy=remedy)
+        return self._indices_by_label[state]
+
+    @cached_property
+    def _indices_by_label(self) -> dict[str, int]:
+        return {state_label(state): index for index, state in enumerate(self.states)}
 
     def update(
         self,

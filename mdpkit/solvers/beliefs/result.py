@@ -161,9 +161,11 @@ class POMDPSolution(Saveable, Displayed):
         fitting = np.flatnonzero(is_now & (covered == np.count_nonzero(is_needed)))
         if not len(fitting):
             examples = mdp.states.examples(np.flatnonzero(is_needed))
+            when = f" at time {time}" if mdp.horizon else ""
+            hint = "Check that `time` is the number of decisions made. " if mdp.horizon else ""
             raise input_error(
-                f"no history leads to a belief in all of these states: {examples}",
-                remedy="To plan for such a belief, make it the model's `initial`.",
+                f"no history leads{when} to a belief in all of these states: {examples}",
+                remedy=f"{hint}To plan for such a belief, make it the model's `initial`.",
             )
         values = (plans.values @ belief)[fitting]
         return int(fitting[values.argmax()]), settled + float(values.max())

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, offsets_of, ranges
+from mdpkit.base.arrays import Array, offsets_of, owners_of, ranges
 from mdpkit.solvers.beliefs.dives import DIVE, Dive, improve_nodes
-from mdpkit.solvers.beliefs.dynamics import Layout
+from mdpkit.solvers.beliefs.dynamics import Dynamics, Layout
 from mdpkit.solvers.beliefs.newton import settle_upper
 from mdpkit.solvers.beliefs.plans import PlanKeeper
 from mdpkit.solvers.beliefs.running import Runner
@@ -48,6 +48,8 @@ _MOST_FINISHING_STEPS = 300
 _MOST_SLOTS_FOR_ALL_CORNERS = 300_000
 _MOST_DIVES = 200_000
 _MOST_WORK_FOR_CORNERS = 3e9
+_MOST_CORNER_SWEEPS = 200
+"""A periodic model near discount 1 would need very many. Policy iteration then does the rest."""
 _WORK_AT_ONCE = 1e5, 3e7
 """The least and the most work between two looks at the clock."""
 _STEPS_PER_FETCH = 25
@@ -140,12 +142,14 @@ class Search:
         corners, parts = store.graph.corners, (self._model, store.graph, store.scratch)
         if self._layout.has_horizon:
             self._run(back_up_corners, *parts, corners)
-        backed = corners.copy()
-        while not self._layout.has_horizon and not self._must_stop():
+        backed, later_steps = corners.copy(), _fewest_later_steps(self._model)
+        for _ in range(0 if self._layout.has_horizon else _MOST_CORNER_SWEEPS):
+            if self._must_stop():
+                break
             self._run(back_up_corners, *parts, backed)
             falls = np.maximum(corners - backed, 0)
             # What all of them fall by, they would go on falling by at every step to come.
-            corners -= falls + falls.min() * (self._duration - 1)
+            corners -= falls + falls.min() * later_steps
             is_settled = np.ptp(falls) * self._duration <= _ROUGH_SHARE * max(self.gap, 0)
             if is_settled or self.work - began > _MOST_WORK_FOR_CORNERS:
                 break
@@ -237,6 +241,14 @@ class Search:
         self._publish_corners()
         has_paid = (upper - self.upper) * work >= gained * (self.work - began)
         self._rounds_to_skip = self._last_skipped = 0 if has_paid else 2 * self._last_skipped + 2
+
+
+def _fewest_later_steps(model: Dynamics) -> float:
+    """The least that the steps after the first can count, discounted, given that a run may stop."""
+    pairs, n_pairs = owners_of(model.pairs["steps"]), len(model.pairs) - 1
+    going_on = np.bincount(pairs, model.steps["probability"], n_pairs)
+    factor = model.discount * min(float(going_on.min()), 1.0)
+    return factor / (1 - factor) if factor < 1 else math.inf
 
 
 def _worth_linking(layout: Layout) -> Array:

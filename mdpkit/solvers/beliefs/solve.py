@@ -22,7 +22,7 @@ from mdpkit.solvers.beliefs.proof import proved_lower, proved_upper
 from mdpkit.solvers.beliefs.result import AlphaVectors, POMDPSolution
 from mdpkit.solvers.beliefs.running import Runner
 from mdpkit.solvers.beliefs.search import Search
-from mdpkit.solvers.beliefs.store import ROWS
+from mdpkit.solvers.beliefs.store import ROWS, VALUES
 from mdpkit.solvers.monitor import Monitor, Progress
 from mdpkit.solvers.rounding import error_of
 from mdpkit.solvers.solution import ConvergenceError, Solution
@@ -41,6 +41,8 @@ _PLAIN_WORK = 1e6, 1e7
 _MOST_ENTRIES_FOR_PLAIN = 1_000
 _MOST_BYTES = 3 * 2**30
 _MOST_IDLE_ROUNDS = 14
+_LARGEST_VALUE = 1e250
+"""The kernels use 1e300 for a bound that is unknown, and so no true one may come near it."""
 
 
 def solve_pomdp(
@@ -93,6 +95,9 @@ class _Solve:
         mdp = pomdp.mdp
         self._settled = float(mdp.start @ mdp.terminal_values)
         self._layout = layout = lay_out(*pomdp.in_blocks, mdp.discount, mdp.horizon)
+        if not layout.reward_size * float(layout.durations.max()) < _LARGEST_VALUE:
+            message = f"a POMDP's values must stay below {_LARGEST_VALUE:g} in size"
+            raise input_error(message, remedy="Scale the rewards down.")
         self._plain_work = _PLAIN_WORK[not is_cached(improve_nodes)]
         n_entries = len(layout.dynamics.steps) + len(layout.dynamics.signals)
         if n_entries > _MOST_ENTRIES_FOR_PLAIN:
@@ -169,7 +174,7 @@ class _Solve:
     def _proved(self) -> tuple[float, float]:
         search, layout, run = self._search, self._layout, self._run
         graph, plans = search.store.graph, search.store.plans
-        claims = search.keeper.plans, plans.values, plans.links
+        claims = search.keeper.plans, plans.values[: plans.used[VALUES]], plans.links
         rows, links = graph.rows[: graph.used[ROWS]], (graph.edges, graph.slots)
         return (
             proved_lower(layout, run, *claims, search.first_plan),
