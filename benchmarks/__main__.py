@@ -55,6 +55,7 @@ SECTIONS = {
     "growth": Section("processes", "growth"),
     "learners": Section("learning", "speed"),
     "scoring": Section("learning", "scoring"),
+    "tile-coding": Section("tile_coding", "speed"),
     "result-files": Section("results", "writing"),
     "policy-files": Section("results", "reading"),
     "saved-policies": Section("policies", "saved_policies"),
