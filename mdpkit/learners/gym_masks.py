@@ -1,6 +1,6 @@
 """Finding an environment's action mask, and reading it in each of the forms that masks take."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -12,15 +12,20 @@ from mdpkit.base.text import shorten
 from mdpkit.model.gym_spaces import Numbering
 
 
-def mask_of(env: Any, observation: Any, info: Mapping[str, Any]) -> Any:
-    """Return the mask in `info`, in the observation, or from a method `action_masks`, or None."""
-    for holder in (info, observation):
-        for key in ("action_mask", "action_masks"):
-            if isinstance(holder, Mapping) and holder.get(key) is not None:
-                return holder[key]
+def mask_method_of(env: Any) -> Callable[[], Any] | None:
+    """Return the method `action_masks` of an environment or of one that it wraps, if any has it."""
     while not hasattr(env, "action_masks") and hasattr(env, "env"):
-        env = env.env  # Look inside a wrapper.
-    return env.action_masks() if callable(getattr(env, "action_masks", None)) else None
+        env = env.env
+    return env.action_masks if callable(getattr(env, "action_masks", None)) else None
+
+
+def mask_of(method: Callable[[], Any] | None, observation: Any, info: Mapping[str, Any]) -> Any:
+    """Return the mask in `info`, in the observation, or from the environment's method, or None."""
+    for holder in (info, observation):
+        for key in ("action_mask", "action_masks") if isinstance(holder, Mapping) else ():
+            if holder.get(key) is not None:
+                return holder[key]
+    return None if method is None else method()
 
 
 def allowed_by(mask: Any, actions: Numbering) -> Array:

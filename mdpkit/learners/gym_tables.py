@@ -80,7 +80,7 @@ class ListedGymTask(GymTask):
     def _state_of(self, observation: Any, info: Mapping[str, Any], truncated: bool = False) -> int:
         """Return the state of this observation with its present mask, adding it if it is new."""
         number = self._observations.index(observation)
-        mask = mask_of(self._env, observation, info)
+        mask = mask_of(self._mask_method, observation, info)
         mask_key = (number, as_bytes(mask))
         if mask_key in self._states_by_mask:
             return self._states_by_mask[mask_key]

@@ -12,7 +12,7 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.errors import input_error
 from mdpkit.base.text import quote
 from mdpkit.learners.features.of_space import Encoder
-from mdpkit.learners.gym_masks import allowed_by
+from mdpkit.learners.gym_masks import allowed_by, mask_method_of
 from mdpkit.learners.gym_rows import ObservationRows
 from mdpkit.learners.task import DEFAULT_MAX_STEPS, TaskInfo
 from mdpkit.model.criterion import checked_criterion
@@ -42,6 +42,7 @@ class GymTask(ABC):
 
     def __init__(self, env: Any, discount: float | None, n_states: int) -> None:
         self._env = env
+        self._mask_method = mask_method_of(env)
         self._next_seed: int | None = None
         self._actions = Numbering(env.action_space)
         model = _model_of(env)

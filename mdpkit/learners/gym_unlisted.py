@@ -62,6 +62,8 @@ class UnlistedGymTask(GymTask):
         super().__init__(env, discount, n_states)
         self._seen: dict[tuple[bytes, bytes], int] = {}
         """The state of each observation and mask in this episode."""
+        self._with_fewer_actions: set[int] = set()
+        """The states that have, or once had, other actions than all."""
 
     def features(self, given: Any, for_control: bool) -> LinearFeatures:
         """Return the features, which are worked out as observations come."""
@@ -105,14 +107,16 @@ class UnlistedGymTask(GymTask):
         return 0  # No rule reads it.
 
     def _state_of(self, observation: Any, info: Mapping[str, Any], truncated: bool = False) -> int:
-        mask = mask_of(self._env, observation, info)
-        n_seen = len(self._seen)
-        state = self._seen.setdefault((as_bytes(observation), as_bytes(mask)), n_seen)
-        if state == n_seen:
-            assert self._rows is not None
-            self._rows.encode(state, observation)
+        mask = mask_of(self._mask_method, observation, info)
+        mask_key, n_seen = as_bytes(mask), len(self._seen)
+        state = self._seen.setdefault((as_bytes(observation), mask_key), n_seen)
+        if state < n_seen:
+            return state
+        assert self._rows is not None
+        self._rows.encode(state, observation)
+        if mask is not None or callable(self._followed) or state in self._with_fewer_actions:
+            self._with_fewer_actions.add(state)
             legal = np.flatnonzero(self._allowed(mask, observation, truncated))
-            self._lay_out(
-                state, observation, legal if len(legal) else np.arange(self._actions.size)
-            )
+            every_action = np.arange(self._actions.size)
+            self._lay_out(state, observation, legal if len(legal) else every_action)
         return state

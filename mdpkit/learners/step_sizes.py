@@ -12,9 +12,9 @@ _FOR_A_TABLE = 8.0
 _IN_CONTINUOUS_TIME = 50.0
 """One event changes little, so values depend on many steps ahead, and take longer to spread."""
 _FOR_PREDICTION = 40.0
-_FOR_CONTROL = 1000.0
+_FOR_CONTROL = 300.0
 """Shared weights must follow a policy that keeps changing, so their steps fall late."""
-_FOR_RETURNS = 4.0
+_FOR_RETURNS = 3.0
 
 _SHARE_WITH_FEATURES = 0.5
 """A first step goes at most this far towards its target, since it moves other estimates too."""

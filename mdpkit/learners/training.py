@@ -85,7 +85,7 @@ class Trainer:
         recording = Recording(rule, info) if is_recorded else None
         agent: Any = recording or rule
         if info.features is not None and not self._task.is_compiled:
-            agent = CompiledCalls(rule)
+            agent = CompiledCalls(rule, info.max_actions)
         loop = run_leg_compiled if self._task.is_compiled and not is_recorded else run_leg
         environment = self._task.environment(rng)
         weights = Tables(rule.estimates.weights, preferences_of(rule).weights, gain_of(rule))

@@ -117,7 +117,7 @@ def long_walk():
         "terminal": f"x == 0 or x == {n + 1}",
         "actions": {
             "jump": {
-                "draw": {"right": "bernoulli(0.5)", "size": "randint(1, 100)"},
+                "draw": {"right": "bernoulli(0.5)", "size": "uniform_int(1, 100)"},
                 "next": {"x": f"clip(x + (size if right else -size), 0, {n + 1})"},
                 "reward": f"(next.x == {n + 1}) - (next.x == 0)",
             }
