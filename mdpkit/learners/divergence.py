@@ -28,17 +28,20 @@ class DivergenceGuard:
         features = parts.task.features
         largest_amount = 1.0 if features is None else features.largest_amount
         self._first_size = largest_amount * float(np.abs(estimates.weights).max(initial=0))
-        self._largest_reward = 0.0
+        self._largest_rewards = np.zeros(1)
 
-    def check(self, tables: Tables, largest_rewards: Array, log: EpisodeLog, stops: Array) -> None:
+    def note_rewards(self, largest: Array) -> None:
+        """Take in the largest reward that came before each stop of a leg, since the last one."""
+        so_far = np.maximum(largest, self._largest_rewards[-1])
+        self._largest_rewards = np.maximum.accumulate(so_far)
+
+    def check(self, tables: Tables, log: EpisodeLog, stops: Array) -> None:
         """Raise if an estimate is not finite, or is far beyond what the rewards could add up to."""
         task = self._parts.task
-        rewards = np.maximum.accumulate(np.maximum(largest_rewards, self._largest_reward))
-        self._largest_reward = rewards[-1]
         is_geometric = task.discount < 1 and not task.in_continuous_time
         horizons = 1 / (1 - task.discount) if is_geometric else log.lengths.cumsum()[stops - 1]
         with np.errstate(over="ignore"):
-            most = _DIVERGENCE_FACTOR * (self._first_size + horizons * rewards)
+            most = _DIVERGENCE_FACTOR * (self._first_size + horizons * self._largest_rewards)
         is_plausible = np.abs(tables.estimates).max(axis=1, initial=0) <= most
         is_plausible &= np.isfinite(tables.preferences).all(axis=1)
         if not is_plausible.all():
@@ -54,7 +57,7 @@ class DivergenceGuard:
         if options.get("importance") == "ordinary":
             return "use weighted importance sampling, which has far less variance"
         if not learner.takes("step_size"):
-            return "use more episodes, or fewer features"
+            return "its equations have no solution yet, so use more or longer episodes"
         remedy = "use a smaller step size"
         if "features" in options and learner.name in _OFF_POLICY_CONTROL:
             return f"{remedy}, or sarsa, since off-policy learning with features can be unstable"

@@ -15,6 +15,7 @@ from mdpkit.base.limits import DEFAULT_LIMITS
 from mdpkit.base.log import log
 from mdpkit.base.text import listing
 from mdpkit.base.threads import available_cores
+from mdpkit.learners.features.supplied import FeaturesLike
 from mdpkit.learners.gym_tables import ListedGymTask
 from mdpkit.learners.gym_task import check_environment
 from mdpkit.learners.gym_unlisted import UnlistedGymTask
@@ -69,7 +70,7 @@ def learn(
     actor_step_size: ScheduleLike | None = None,
     planning_steps: int | None = None,
     secondary_step_size: ScheduleLike | None = None,
-    features: Any = None,
+    features: FeaturesLike | None = None,
     initial_weights: Any = None,
     policy: Any = None,
     behaviour: Any = None,

@@ -104,7 +104,11 @@ class Trainer:
                     rule.settle()
                     copies.estimates[-1] = rule.estimates.weights
             snapshots = _tables(rule, copies)
-            guard.check(snapshots, largest_rewards, log, stops)
+            # Equations that have no solution yet may have one after more episodes.
+            is_final = not hasattr(rule, "settle") or stops[-1] == info.episodes
+            guard.note_rewards(largest_rewards)
+            if is_final:
+                guard.check(snapshots, log, stops)
             if self._is_checkpoint[stops].any():
                 scored = Tables(*(tables[self._is_checkpoint[stops]] for tables in snapshots))
                 errors.append(self._errors(scored, rule.estimates.is_by_pair))

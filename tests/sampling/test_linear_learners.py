@@ -410,3 +410,14 @@ def test_what_is_refused(method, options, message):
 def test_continuous_observations_ask_for_features():
     with pytest.raises(mdpkit.SpecError, match=r"not discrete(.|\n)*features"):
         mdpkit.learn(gymnasium.make("MountainCar-v0"))
+
+
+def test_lstd_outlasts_equations_that_have_no_solution_at_first(plain):
+    """Until an episode has ended, the steps say only that V = 1 + V."""
+    mdp = listed(("s", "x", {"s": 0.9, "end": 0.1}, 1), terminal=["end"], discount=1, initial="s")
+    options = {"max_steps": 1, "score_every": 1, "seed": 0}
+    run = mdpkit.learn(mdp, "lstd", episodes=60, **options)
+    assert run.history.were_cut[0, 0]
+    assert run.value("s") == pytest.approx(60 / (~run.history.were_cut).sum())
+    with pytest.raises(mdpkit.DivergenceError, match="no solution yet"):
+        mdpkit.learn(mdp, "lstd", episodes=1, **options)
