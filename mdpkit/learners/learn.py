@@ -107,7 +107,7 @@ def learn(
             100 to 10,000, or 1,000 under the average criterion. In continuous time, the former is
             divided by the median length of a step.
         step_size: A schedule of learning rates. By default it is `"8/n"`, or in continuous time
-            `"50/n"`, with traces limited to about `(1 - λ) / 2`, and for Monte Carlo `"1/n"`.
+            `"50/n"`, with traces limited to about `(1 - λ) / 2`, and for `monte-carlo` `"1/n"`.
             With features the default is scaled to suit them, and one that is given is not.
         epsilon: A schedule of the probability of a uniformly random action, by default
             `"0.5:0.05"`.

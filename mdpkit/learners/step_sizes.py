@@ -51,7 +51,7 @@ class StepSizes:
         return self._given("step_size", "the step size") or default
 
     def for_returns(self) -> Schedule:
-        """Return the schedule for Monte Carlo. In a table, it gives the mean of the returns."""
+        """Return the schedule for Monte Carlo prediction. In a table, it gives the mean return."""
         default = Schedule(1.0, harmonic=1.0) if self._is_table else self._shared(_FOR_RETURNS)
         return self._given("step_size", "the step size") or default
 

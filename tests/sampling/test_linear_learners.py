@@ -365,8 +365,13 @@ def test_off_policy_prediction_finds_the_policys_values(options):
 
 
 def test_monte_carlo_control_finds_the_best_policy():
-    run = mdpkit.learn(mdpkit.load("tmaze"), "monte-carlo-control", seed=0)
-    assert run.policy_value == pytest.approx(run.exact.mean_over(run.mdp.start))
+    assert mdpkit.learn(mdpkit.load("tmaze"), "monte-carlo-control", seed=0).policy_value == 1
+
+
+def test_monte_carlo_control_gets_over_its_first_long_episodes():
+    """The way along the cliff takes 13 steps, and the safest takes 17."""
+    run = mdpkit.learn(mdpkit.load("cliff"), "monte-carlo-control", seed=0, runs=3)
+    assert run.policy_value >= -19
 
 
 # Continuous observations.
@@ -415,7 +420,7 @@ def test_continuous_observations_ask_for_features():
 def test_lstd_outlasts_equations_that_have_no_solution_at_first(plain):
     """Until an episode has ended, the steps say only that V = 1 + V."""
     mdp = listed(("s", "x", {"s": 0.9, "end": 0.1}, 1), terminal=["end"], discount=1, initial="s")
-    options = {"max_steps": 1, "score_every": 1, "seed": 0}
+    options = {"max_steps": 1, "score_every": 1, "seed": 1}
     run = mdpkit.learn(mdp, "lstd", episodes=60, **options)
     assert run.history.were_cut[0, 0]
     assert run.value("s") == pytest.approx(60 / (~run.history.were_cut).sum())

@@ -66,7 +66,8 @@ def _build_monte_carlo(parts: Parts) -> Rule:
 
 
 def _build_monte_carlo_control(parts: Parts) -> Rule:
-    estimates = parts.pair_estimates(parts.step_sizes.for_returns())
+    # A plain mean would never forget the returns of the first, poor policies.
+    estimates = parts.pair_estimates(parts.step_sizes.usual())
     return _lambda_return(parts, parts.exploration(estimates), estimates, trace_decay=1.0)
 
 
