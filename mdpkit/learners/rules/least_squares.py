@@ -16,8 +16,8 @@ from mdpkit.simulation.behaviour import BehaviourPolicy
 from mdpkit.simulation.episodes import Transition
 
 _MOST_WEIGHTS = 5_000
-_RIDGE = 1e-11
-"""The share that is added to the diagonal, so that features may depend on one another."""
+_RIDGE = 1e-12
+"""The share of an equation's scale that is added to the diagonal, since features may be dependent."""
 
 
 @with_methods
@@ -39,6 +39,8 @@ class LeastSquaresTD(NamedTuple):
     traces: Traces
     a_matrix: Array
     b_vector: Array
+    squares: Array
+    """The sum of the squares of each trace, which is the scale of its equation."""
     first_weights: Array
     needs_next_action: bool = False
 
@@ -53,6 +55,7 @@ class LeastSquaresTD(NamedTuple):
         for position in range(eligibility.n_live[0]):
             row = eligibility.live[position]
             trace = eligibility.amounts[row]
+            self.squares[row] += trace * trace
             self.b_vector[row] += step.reward * trace
             self.add_to_row(row, step.state, trace)
             if not step.terminated:
@@ -67,8 +70,7 @@ class LeastSquaresTD(NamedTuple):
 
     def settle(self) -> None:
         """Solve for the weights. What the steps leave open stays as it began."""
-        sizes = np.abs(self.a_matrix).max(axis=1)
-        ridge = np.where(sizes > 0, _RIDGE * sizes, 1.0)
+        ridge = np.where(self.squares > 0, _RIDGE * self.squares, 1.0)
         residual = self.b_vector - self.a_matrix @ self.first_weights
         change = np.linalg.solve(self.a_matrix + np.diag(ridge), residual)
         self.estimates.weights[:] = self.first_weights + change
@@ -88,6 +90,7 @@ def _build_lstd(parts: Parts) -> Rule:
         traces=parts.traces(estimates, default_decay=0.0),
         a_matrix=np.zeros((size, size)),
         b_vector=np.zeros(size),
+        squares=np.zeros(size),
         first_weights=estimates.weights.copy(),
     )
 
