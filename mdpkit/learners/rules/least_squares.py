@@ -17,7 +17,7 @@ from mdpkit.simulation.episodes import Transition
 
 _MOST_WEIGHTS = 5_000
 _RIDGE = 1e-12
-"""The share of an equation's scale that is added to the diagonal, since features may be dependent."""
+"""The share of an equation's scale that is added to the diagonal, for dependent features."""
 
 
 @with_methods
