@@ -23,7 +23,7 @@ from mdpkit.report.tables import (
 )
 
 _USUAL_ROWS = 20
-_MOST_COLUMNS_OF_WEIGHTS = 8
+_MOST_COLUMNS = 8
 
 
 def write_experiment(
@@ -58,7 +58,7 @@ def write_experiment(
     # Many weights say less than the values that they give, if those can be shown.
     if first.features is not None and not first.states:
         _write_weights(first, usual_most, out)
-    elif 0 < len(first.feature_names) <= usual_most:
+    elif 0 < len(first.feature_names) <= usual_most and len(first.weight_rows) <= _MOST_COLUMNS:
         out.write("\n")
         _write_weights(first, usual_most, out)
 
@@ -142,7 +142,7 @@ def _write_states(run: Learning, mdp: MDP, with_q: bool, most: int | None, out: 
 def _write_weights(run: Learning, most: int, out: TextIO) -> None:
     """Write a row for each feature, or if they are too many, for those with the largest weights."""
     by_row = weights_by_row(run)
-    columns = list(by_row.items())[:_MOST_COLUMNS_OF_WEIGHTS]
+    columns = list(by_row.items())[:_MOST_COLUMNS]
     n_features = len(run.feature_names)
     shown = np.arange(n_features)
     if n_features > most:

@@ -1,7 +1,7 @@
 """One result of `learn` as plain data."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -141,8 +141,9 @@ def observation_records(run: Learning) -> Iterator[dict[str, Any]]:
     """Yield the value of each observation of an environment, and any action and Q values."""
     for index, observation in enumerate(run.states):
         record = {"state": _plain(observation), "value": number(run.values[index])}
-        if run.q_values is not None:
+        if isinstance(run.policy, Mapping) and observation in run.policy:
             record["action"] = _plain(run.action(observation))
+        if run.q_values is not None:
             record["q"] = {spell(_plain(name)): number(q) for name, q in run.q_at(index).items()}
         yield record
 

@@ -199,6 +199,7 @@ def test_an_environment_without_a_table(drawn):
     assert [float(row["value"]) for row in rows_of(line)] == run.values.tolist()
     assert "steps, last tenth" in invoked(line).stdout
     assert [ax.get_ylabel() for ax in drawn(line)] == ["return while learning", "steps per episode"]
+    assert {row["action"] for row in rows_of(f"{BLACKJACK} --method reinforce")} == {"0", "1"}
     predicted = f"{BLACKJACK} --method td --policy uniform"
     assert json_of(f"{predicted} --record")["records"]
     assert len(rows_of(f"{predicted} --vary n=1,2")) == 2
@@ -283,3 +284,12 @@ def test_continuous_observations_give_weights(drawn):
     assert [float(row["weight_2"]) for row in rows_of(line)] == run.weights[2].tolist()
     assert "largest weights" in invoked(line, "--rows", 3).stdout
     drawn(line)
+
+
+def test_a_note_names_its_trial_and_a_growing_error_gets_a_log_axis(drawn):
+    line = "baird --method td,tdc --policy target --behaviour behaviour --features baird"
+    line += " --initial-weights 1,1,1,1,1,1,10,1 --step-size 0.01 --episodes 20 --max-steps 100"
+    [note] = invoked(line, "--seed", 1).stderr.splitlines()
+    assert "semi-gradient TD diverges" in note
+    assert note.endswith("(td)")
+    assert drawn(line, "--seed", 1)[0].get_yscale() == "log"
