@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any, cast
 
@@ -12,14 +13,15 @@ from mdpkit.base.text import quote
 from mdpkit.cli.options import ModelOptions
 from mdpkit.cli.progress import Activity
 from mdpkit.cli.variations import Plan
-from mdpkit.learners.learn import learn
+from mdpkit.learners.learn import check_options, checked_parts, learn
+from mdpkit.learners.learner import Learner
+from mdpkit.learners.model_task import ModelTask
 from mdpkit.learners.registry import LearnerName
 from mdpkit.learners.result import Learning
 from mdpkit.model.mdp import MDP
 from mdpkit.report.experiment import SampledEnvironment, Trial
 
 _POLICY_OPTIONS = ("policy", "behaviour")
-_REHEARSAL = {"episodes": 1, "max_steps": 1, "runs": 1}
 
 
 def run_trials(
@@ -42,9 +44,12 @@ def run_trials(
             )
         return name
 
+    def options_of(plan: Plan) -> dict[str, Any]:
+        names = {key: plan.options[key] for key in _POLICY_OPTIONS if plan.options.get(key)}
+        return plan.options | {key: policy_named(name) for key, name in names.items()}
+
     def learn_by(plan: Plan, **changes: Any) -> Learning:
-        options = {**plan.options, **shared, **changes}
-        options |= {key: policy_named(options[key]) for key in _POLICY_OPTIONS if options.get(key)}
+        options = {**options_of(plan), **shared, **changes}
         method = cast(LearnerName, plan.learner.name)
         if isinstance(subject, MDP):
             return learn(subject, method, **options)
@@ -56,11 +61,14 @@ def run_trials(
 
     trials = []
     with _each_warning_once():
-        # One step with each value finds a mistake in the last of them before the first has run.
+        # The first trial checks its own options. A mistake in another's must not wait for it.
         activity.text = "checking the options"
         for plan in _with_new_values(plans)[1:]:
-            with suppress(DivergenceError):
-                learn_by(plan, **_REHEARSAL)
+            if isinstance(subject, MDP):
+                _check_in_model(subject, plan.learner, options_of(plan))
+            else:
+                with suppress(DivergenceError):
+                    learn_by(plan, episodes=1, max_steps=1, runs=1)
         for number, plan in enumerate(plans, 1):
             method = plan.learner.name
             stage = f"{method} ({number} of {len(plans)})" if len(plans) > 1 else method
@@ -70,6 +78,23 @@ def run_trials(
             except DivergenceError as error:
                 trials.append(Trial(method, plan.settings, None, str(error)))
     return trials
+
+
+def _check_in_model(mdp: MDP, learner: Learner, options: Mapping[str, Any]) -> None:
+    """Refuse what `learn` would. Even one step of that would first solve the model, to score it."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if not given.get("record"):
+        given.pop("record", None)
+    check_options(learner, given)
+    task = ModelTask(mdp)
+    info = task.info(episodes=1, max_steps=None)
+    if "features" in given:
+        info = replace(info, features=task.features(given["features"], not learner.is_prediction))
+    checked_parts(learner, given, info)
+    if learner.is_prediction:
+        task.follow(given.get("policy"))
+    if "behaviour" in given:
+        task.behave(given["behaviour"])
 
 
 def _with_new_values(plans: Sequence[Plan]) -> list[Plan]:

@@ -170,17 +170,18 @@ def test_mistakes(options, message):
         invoked(f"{WALK} {options}")
 
 
-def test_the_last_value_is_checked_before_the_first_trial(monkeypatch):
-    lengths = []
-
-    def learn(*arguments, episodes, **options):
-        lengths.append(episodes)
-        return mdpkit.learn(*arguments, episodes=episodes, **options)
-
-    monkeypatch.setattr("mdpkit.cli.trials.learn", learn)
-    with pytest.raises(mdpkit.SpecError, match="step size"):
-        invoked(f"{WALK} --vary step-size=0.1,0.2,-1")
-    assert 6 not in lengths
+@pytest.mark.parametrize(
+    ("varied", "message"),
+    [
+        ("step-size=0.1,0.2,-1", "step size"),
+        ("features=tiles,tils", "tils"),
+        ("policy=uniform,x", "x"),
+    ],
+)
+def test_the_last_value_is_checked_before_the_first_trial(monkeypatch, varied, message):
+    monkeypatch.setattr("mdpkit.cli.trials.learn", lambda *_, **__: pytest.fail("a trial ran"))
+    with pytest.raises(mdpkit.SpecError, match=message):
+        invoked(f"{WALK} --vary {varied}")
 
 
 BLACKJACK = "gym:Blackjack-v1 --episodes 200 --seed 1"
