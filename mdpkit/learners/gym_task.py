@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
-from mdpkit.base.errors import input_error
+from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.text import quote
 from mdpkit.learners.features.of_space import Encoder
 from mdpkit.learners.gym_masks import allowed_by, mask_method_of
@@ -177,7 +177,7 @@ def _is_uniform(policy: Any) -> bool:
 
 
 def check_environment(env: Any) -> None:
-    """Raise `SpecError` for anything but one Gymnasium environment."""
+    """Raise `SpecError` for anything but one Gymnasium environment with discrete actions."""
     if not all(
         hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")
     ):
@@ -186,6 +186,13 @@ def check_environment(env: Any) -> None:
             remedy="Make a model with load or from_spec.",
         )
     check_single(env)
+    try:
+        Numbering(env.action_space)
+    except SpecError:
+        raise input_error(
+            f"the space of actions {env.action_space} is not discrete",
+            remedy="Wrap the environment so that it offers a few, as DiscretizeAction does.",
+        ) from None
 
 
 def _model_of(env: Any) -> MDP | None:

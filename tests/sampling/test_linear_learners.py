@@ -412,6 +412,11 @@ def test_what_is_refused(method, options, message):
         mdpkit.learn(small_model(), method, **options, **policy_option(method))
 
 
+def test_continuous_actions_are_refused_by_name():
+    with pytest.raises(mdpkit.SpecError, match=r"space of actions .* not discrete"):
+        mdpkit.learn(gymnasium.make("Pendulum-v1"), features="tiles")
+
+
 def test_continuous_observations_ask_for_features():
     with pytest.raises(mdpkit.SpecError, match=r"not discrete(.|\n)*features"):
         mdpkit.learn(gymnasium.make("MountainCar-v0"))
