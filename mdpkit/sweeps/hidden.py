@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from mdpkit.base.clock import seconds_left
+from mdpkit.base.clock import OutOfTime, seconds_left
 from mdpkit.base.errors import LimitError
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.simulation.hidden.evaluate import evaluate_pomdp
@@ -53,6 +53,8 @@ def _optimum(pomdp: POMDP, keywords: Mapping[str, Any]) -> dict[str, Any]:
         solution = solve_pomdp(pomdp, **limits)
     except ConvergenceError as error:
         solution, result = cast(POMDPSolution, error.result), _missed(error)
+    except OutOfTime as error:
+        return _missed(str(error))
     result |= {
         "initial_value": float(solution.initial_value),
         "error_bound": float(solution.error_bound),

@@ -115,6 +115,12 @@ def test_every_form_of_the_start(line, weights, loaded):
     )
 
 
+@pytest.mark.parametrize("state", [1, 2, 3])
+def test_the_start_may_be_a_state_whose_name_is_a_number(state, loaded):
+    text = f"states: 1 2 3 actions: a observations: o start: {state} T: a identity O: a uniform"
+    assert loaded(text, discount=0.5).initial.argmax() == state - 1
+
+
 def test_keywords_can_be_names_and_signs_can_stand_apart(loaded):
     text = "states: start T\r\nactions: R observations: O discount:0\r\nstart: start T:R:*:T 1\r\n"
     pomdp = loaded(

@@ -11,6 +11,7 @@ import pytest
 from models import compiled, refusal
 
 import mdpkit
+from mdpkit.base.clock import Clock, OutOfTime
 from mdpkit.solvers.beliefs import proof, running
 from mdpkit.solvers.beliefs.dynamics import lay_out
 from mdpkit.solvers.beliefs.search import Search
@@ -331,6 +332,17 @@ def test_the_tiger_with_a_discount_near_1(discount):
     """Its rounds have the period 2, at which plain sweeps of the corners never settle."""
     solution = solve_pomdp(mdpkit.load("tiger", discount=discount), time_limit=20)
     assert solution.lower <= tiger_value(discount) <= solution.upper
+
+
+def test_a_long_horizon_is_nearly_none():
+    solution = solve_pomdp(mdpkit.load("tiger", horizon=1000))
+    assert solution.lower - 1e-9 <= tiger_value(0.95) <= solution.upper + 1e-9
+
+
+def test_a_time_limit_gives_up_unfolding_a_very_long_horizon():
+    tiger = mdpkit.load("tiger", horizon=2_000_000)
+    with Clock(0).running(), pytest.raises(OutOfTime):
+        solve_pomdp(tiger, time_limit=0)
 
 
 def test_values_near_the_largest_float_are_refused():

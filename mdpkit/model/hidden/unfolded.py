@@ -79,17 +79,20 @@ def unfold(mdp: MDP, signals_at: Callable[[int], Signals]) -> Unfolded:
         return _joined(mdp, by_time, layers, arrivals, goes_on)
     by_time, layers, arrivals = [np.flatnonzero((mdp.start > 0) & ~mdp.terminal)], [], []
     n_states = n_entries = 0
+    is_steady = False  # Whether the next layer is the same as the last, unless it ends the run.
     for time in range(mdp.horizon):
         checkpoint(f"unfolding: time {time:,}")
         is_last = time == mdp.horizon - 1
-        goes_on = ~mdp.terminal & (not is_last)
-        final_values = mdp.horizon_values if is_last else mdp.terminal_values
-        layer = _layer(mdp.at_time(time), signals_at(time), by_time[-1], goes_on, final_values)
+        if is_last or not is_steady:
+            goes_on = ~mdp.terminal & (not is_last)
+            final_values = mdp.horizon_values if is_last else mdp.terminal_values
+            layer = _layer(mdp.at_time(time), signals_at(time), by_time[-1], goes_on, final_values)
+            following, positions = np.unique(layer.arrival_states, return_inverse=True)
+            is_steady = not mdp.depends_on_time and np.array_equal(following, by_time[-1])
         n_states += len(by_time[-1])
         n_entries += len(layer.rewards) + layer.steps.nnz + layer.observations.nnz
         mdp.limits.check_states(n_states)
         mdp.limits.check_transitions(n_entries)
-        following, positions = np.unique(layer.arrival_states, return_inverse=True)
         layers.append(layer)
         arrivals.append(n_states + positions)
         if not len(following):

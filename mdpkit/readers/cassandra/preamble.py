@@ -38,6 +38,10 @@ class Axis:
     def __len__(self) -> int:
         return len(self.names)
 
+    def has_name(self, word: str) -> bool:
+        """Whether a word was declared as a name, as even a number may be."""
+        return not isinstance(self.names, range) and word in self.names
+
     def index(self, tokens: Tokens, at: int) -> int:
         """The index that a token stands for, which is `ANY` for a star."""
         word = tokens.words[at]
@@ -157,7 +161,8 @@ def _start(tokens: Tokens, statement: Statement, states: Axis) -> Array:
     if kind == ":" and words == ["uniform"]:
         return np.ones(len(states))
     is_one_index = len(words) == 1 and _is_whole(words[0]) and int(words[0]) < len(states)
-    if kind == ":" and math.isfinite(as_number(words[0])) and not is_one_index:
+    is_one_state = is_one_index or (len(words) == 1 and states.has_name(words[0]))
+    if kind == ":" and math.isfinite(as_number(words[0])) and not is_one_state:
         weights = probabilities(tokens, statement.first, statement.end)
         if len(weights) != len(states):
             message = f"`start` has {counted(len(weights), 'number')}, not {len(states):,}"

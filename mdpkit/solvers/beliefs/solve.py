@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from mdpkit.base.arrays import Array, csr
+from mdpkit.base.clock import loading
 from mdpkit.base.errors import input_error
 from mdpkit.base.jit import is_cached
 from mdpkit.model.criterion import Discounted, FiniteHorizon
@@ -41,6 +42,8 @@ _PLAIN_WORK = 1e6, 1e7
 _MOST_ENTRIES_FOR_PLAIN = 1_000
 _MOST_BYTES = 3 * 2**30
 _MOST_IDLE_ROUNDS = 14
+_LONG_HORIZON = 1_000
+"""From here on, unfolding the model takes long enough for a time limit to give it up."""
 _LARGEST_VALUE = 1e250
 """The kernels use 1e300 for a bound that is unknown, and so no true one may come near it."""
 
@@ -69,8 +72,12 @@ def solve_pomdp(
             remedy="Give a discount below 1, or a horizon. With --observed, the state is seen.",
         )
     monitor = Monitor(max_iterations, time_limit, progress, progress_interval)
+    if (mdp.horizon or 0) >= _LONG_HORIZON:
+        with loading("unfolding"):
+            _ = pomdp.in_blocks
     try:
-        observed = solve(mdp, time_limit=time_limit)
+        left = None if time_limit is None else monitor.seconds_left
+        observed = solve(mdp, time_limit=left)
     except ConvergenceError as missed:
         observed = missed.result
     if not mdp.start[~mdp.terminal].any():
