@@ -108,7 +108,8 @@ def learn(
             divided by the median length of a step.
         step_size: A schedule of learning rates. By default it is `"8/n"`, or in continuous time
             `"50/n"`, with traces limited to about `(1 - λ) / 2`, and for `monte-carlo` `"1/n"`.
-            With features the default is scaled to suit them, and one that is given is not.
+            For `tdc` it starts 4 times lower, and its `c` is 16 times larger. With features the
+            default is scaled to suit them, and one that is given is not.
         epsilon: A schedule of the probability of a uniformly random action, by default
             `"0.5:0.05"`.
         temperature: A schedule for exploring by softmax, in place of `epsilon`. Policy gradients

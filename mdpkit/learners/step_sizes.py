@@ -21,6 +21,8 @@ _SHARE_WITH_FEATURES = 0.5
 _LEAST_SHARE_WITH_TRACES = 0.02
 _ACTORS_SHARE = 0.02
 _SECONDARY_SPEED = 4.0
+_GRADIENT_DELAY = 16.0
+"""A gradient method's slowest rate is about the square of TD's, so its steps fall later."""
 _FALL_OFF_POLICY = 300
 
 
@@ -66,7 +68,9 @@ class StepSizes:
     def at_two_speeds(self) -> tuple[Schedule, Schedule]:
         """Return the schedules of a gradient method's weights, and of its faster secondary ones."""
         default = self._default()
-        slow = default._replace(start=default.start / _SECONDARY_SPEED)
+        slow = default._replace(
+            start=default.start / _SECONDARY_SPEED, harmonic=default.harmonic * _GRADIENT_DELAY
+        )
         primary = self._given("step_size", "the step size") or slow
         fast = primary._replace(
             start=min(primary.start * _SECONDARY_SPEED, default.start),
