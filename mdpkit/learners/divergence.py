@@ -46,11 +46,12 @@ class DivergenceGuard:
         is_plausible &= np.isfinite(tables.preferences).all(axis=1)
         if not is_plausible.all():
             episodes = counted(int(stops[is_plausible.argmin()]), "episode")
+            remedy = self._remedy(were_cut=bool(log.truncated.any()))
             raise DivergenceError(
-                f"the values of {self._learner.name} diverged within {episodes}; {self._remedy()}"
+                f"the values of {self._learner.name} diverged within {episodes}; {remedy}"
             )
 
-    def _remedy(self) -> str:
+    def _remedy(self, were_cut: bool) -> str:
         learner, options = self._learner, self._parts.options
         if self._references.is_unstable:
             return UNSTABLE
@@ -63,4 +64,6 @@ class DivergenceGuard:
             return f"{remedy}, or sarsa, since off-policy learning with features can be unstable"
         if "behaviour" in options and learner.name != "tdc":
             return f"{remedy}, or tdc"
+        if "features" in options and were_cut and learner.name.startswith("monte-carlo"):
+            return f"{remedy}, or longer episodes, since a cut one bootstraps"
         return f"{remedy}, or replacing traces" if learner.takes("trace") else remedy

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import SpecError, input_error
-from mdpkit.base.text import shorten
+from mdpkit.base.text import quote, shorten
 from mdpkit.model.gym_spaces import Numbering
 
 
@@ -44,6 +44,11 @@ def allowed_by(mask: Any, actions: Numbering) -> Array:
         if [np.shape(part) for part in part_masks] == [(size,) for size in part_sizes]:
             return _joint(part_masks)
     return _allowed_by_array(mask, actions, part_sizes)
+
+
+def no_action_allowed(observation: Any) -> SpecError:
+    """Return the error for a mask that leaves nothing to choose from."""
+    return input_error(f"the mask allows no action for the observation {quote(observation)}")
 
 
 def _allowed_by_subspaces(mask: tuple[Any, ...] | Mapping[Any, Any], actions: Numbering) -> Array:

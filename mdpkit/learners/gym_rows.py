@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix, csr, offsets_of
+from mdpkit.base.errors import LimitError, Problem
 from mdpkit.base.limits import DEFAULT_LIMITS
 from mdpkit.learners.features.of_space import Encoder
 from mdpkit.learners.linear import LinearFeatures
@@ -12,11 +13,18 @@ from mdpkit.learners.representation import SparseRows
 from mdpkit.model.gym_spaces import Numbering
 
 
+def check_room(size: int, what: str, remedy: str = "Give fewer features.") -> None:
+    """Raise `LimitError` for too many numbers. In an environment, no option raises the limit."""
+    if size > (most := DEFAULT_LIMITS.max_transitions):
+        message = f"{what} need room for {size:,} numbers, past the limit of {most:,}"
+        raise LimitError(Problem(message, remedy=remedy))
+
+
 class ObservationRows:
     """Room for the features of each of a task's states, which its pairs share."""
 
     def __init__(self, encoder: Encoder, n_states: int, actions: Numbering) -> None:
-        DEFAULT_LIMITS.check_transitions(encoder.size * actions.size)
+        check_room(encoder.size * actions.size, "the weights of all actions")
         self.encoder = encoder
         self._actions = actions
         n_actions, room = actions.size, n_states * encoder.width

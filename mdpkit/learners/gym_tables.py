@@ -10,6 +10,7 @@ from mdpkit.base.errors import input_error
 from mdpkit.base.limits import DEFAULT_LIMITS
 from mdpkit.learners.features.of_space import encoder_of
 from mdpkit.learners.gym_masks import mask_of
+from mdpkit.learners.gym_rows import check_room
 from mdpkit.learners.gym_task import GymTask, as_bytes
 from mdpkit.learners.linear import LinearFeatures
 from mdpkit.model.gym_spaces import Numbering
@@ -49,7 +50,7 @@ class ListedGymTask(GymTask):
     def features(self, given: Any, for_control: bool) -> LinearFeatures:
         """Return the features, with those of every observation worked out."""
         encoder = encoder_of(self._env.observation_space, given)
-        DEFAULT_LIMITS.check_transitions(len(self.states) * encoder.width)
+        check_room(len(self.states) * encoder.width, "the features of all observations")
         rows = self._make_rows(encoder)
         for number in range(len(self.states)):
             rows.encode(number, self._observations.sample(number))

@@ -12,7 +12,7 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.text import quote
 from mdpkit.learners.features.of_space import Encoder
-from mdpkit.learners.gym_masks import allowed_by, mask_method_of
+from mdpkit.learners.gym_masks import allowed_by, mask_method_of, no_action_allowed
 from mdpkit.learners.gym_rows import ObservationRows
 from mdpkit.learners.task import DEFAULT_MAX_STEPS, TaskInfo
 from mdpkit.model.criterion import checked_criterion
@@ -143,7 +143,7 @@ class GymTask(ABC):
         allowed = allowed_by(mask, self._actions)
         # No action is taken at the end, where many environments clear the mask.
         if not (truncated or allowed.any()):
-            raise input_error(f"the mask allows no action for the observation {quote(observation)}")
+            raise no_action_allowed(observation)
         return allowed
 
     def _lay_out(self, state: int, observation: Any, legal: Array) -> None:

@@ -9,21 +9,24 @@ from numpy.random import Generator
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import input_error
-from mdpkit.base.limits import DEFAULT_LIMITS
 from mdpkit.learners.features.of_space import Encoder, encoder_of
-from mdpkit.learners.gym_masks import allowed_by, mask_of
+from mdpkit.learners.gym_masks import allowed_by, mask_of, no_action_allowed
+from mdpkit.learners.gym_rows import check_room
 from mdpkit.learners.gym_task import GymTask, as_bytes
 from mdpkit.learners.linear import LinearFeatures
 from mdpkit.learners.task import DEFAULT_MAX_STEPS
 from mdpkit.model.gym_spaces import Numbering
 from mdpkit.simulation.behaviour import FixedPolicy
 
+_SHORTER_EPISODES = "Give a smaller max_steps (--max-steps)"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearFunction:
     """Learned weights, with what turns any observation into features.
 
-    Called with an observation, and an action mask if there is one, it gives the greedy action.
+    Called with an observation, it gives the greedy action of those that a mask allows. The mask is
+    the one that is given, or else any that the observation holds.
     """
 
     encoder: Encoder
@@ -36,10 +39,26 @@ class LinearFunction:
         columns, amounts = self.encoder.encode(observation)
         return np.asarray(self.weights[:, columns] @ amounts)
 
+    def by_action(self, observation: Any, mask: Any = None) -> dict[Any, float]:
+        """Return the estimate of each action that the mask allows."""
+        legal, estimates = self._of_legal(observation, mask)
+        return dict(
+            zip((self.actions[at] for at in legal.tolist()), estimates.tolist(), strict=True)
+        )
+
     def __call__(self, observation: Any, mask: Any = None) -> Any:
         """Return the action with the largest estimate, of those that the mask allows."""
-        estimates = np.where(allowed_by(mask, self.actions), self.estimates(observation), -np.inf)
-        return self.actions[int(estimates.argmax())]
+        legal, estimates = self._of_legal(observation, mask)
+        return self.actions[int(legal[estimates.argmax()])]
+
+    def _of_legal(self, observation: Any, mask: Any) -> tuple[Array, Array]:
+        """Return the numbers of the actions that the mask allows, and their estimates."""
+        estimates = self.estimates(observation)
+        mask = mask_of(None, observation, {}) if mask is None else mask
+        legal = np.flatnonzero(allowed_by(mask, self.actions))
+        if not len(legal):
+            raise no_action_allowed(observation)
+        return legal, estimates[legal]
 
     def __getitem__(self, observation: Any) -> Any:
         return self(observation)
@@ -58,7 +77,8 @@ class UnlistedGymTask(GymTask):
 
     def __init__(self, env: Any, discount: float | None, max_steps: int | None) -> None:
         n_states = (max_steps or DEFAULT_MAX_STEPS) + 1
-        DEFAULT_LIMITS.check_transitions(n_states * Numbering(env.action_space).size)
+        n_pairs = n_states * Numbering(env.action_space).size
+        check_room(n_pairs, "the actions of an episode's steps", f"{_SHORTER_EPISODES}.")
         super().__init__(env, discount, n_states)
         self._seen: dict[tuple[bytes, bytes], int] = {}
         """The state of each observation and mask in this episode."""
@@ -68,7 +88,11 @@ class UnlistedGymTask(GymTask):
     def features(self, given: Any, for_control: bool) -> LinearFeatures:
         """Return the features, which are worked out as observations come."""
         encoder = encoder_of(self._env.observation_space, given)
-        DEFAULT_LIMITS.check_transitions(len(self._layout.firsts) * encoder.width)
+        size, remedy = (
+            len(self._layout.firsts) * encoder.width,
+            f"{_SHORTER_EPISODES}, or fewer features.",
+        )
+        check_room(size, "the features of an episode's steps", remedy)
         return self._make_rows(encoder).as_features(for_control)
 
     def follow(self, policy: Any) -> FixedPolicy:

@@ -7,10 +7,14 @@ for its values:
     Xᵀ D (X w - v) = 0                the best fit, where Monte Carlo settles
     Zᵀ (I - P) (X w - v) = 0          the fixed point, where TD settles
 
-A row of `Z` is a state's share times its mean trace, so that `Z = (I - λ Pᵀ)⁻¹ D X`.
+A row of `Z` is a state's share times its mean trace, so that `Z = (I - λ Pᵀ)⁻¹ D X`. If
+episodes are cut, the term `(λ Pᵀ)ᵏ D X` of that sum leaves the last `k` steps out of `D`.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +30,7 @@ _MOST_FEATURES_FOR_STABILITY = 500
 _MOST_DENSE_NUMBERS = 30_000_000
 _MOST_WORK = 10**10
 _NEGLIGIBLE_SHARE = 1e-11
+_NEGLIGIBLE_CUTS = 1e-8
 _NEGLIGIBLE_EIGENVALUE = 1e-14
 
 
@@ -64,6 +69,55 @@ class Target:
     trace_decay: float = 0.0
     return_weights: Array | None = None
 
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a return has more than one reward."""
+        return self.trace_decay > 0 or (
+            self.return_weights is not None and len(self.return_weights) > 1
+        )
+
+    def error_weights(self, discount: float, most: int) -> Array:
+        """Return what the TD errors 0, 1, ... steps after a visit count for, before the discount.
+
+        There are at most `most`, and those that would be negligible are left out.
+        """
+        if self.return_weights is not None:
+            # The error `k` steps after a visit counts in each return that is longer than `k`.
+            return np.cumsum(self.return_weights[::-1])[::-1][:most]
+        fading = max(discount * self.trace_decay, _NEGLIGIBLE_SHARE)
+        n_terms = math.log(_NEGLIGIBLE_SHARE, fading) if fading < 1 else most
+        return self.trace_decay ** np.arange(min(most, math.ceil(n_terms)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Episodes:
+    """The behaviour's episodes. `backwards` is the transpose of its moves."""
+
+    backwards: Matrix
+    start: Array
+    max_steps: int
+
+    def visits(self) -> tuple[Array | None, float]:
+        """Return each state's mean visits, or None if too much work, and the chance of a cut."""
+        visits, present = np.zeros(len(self.start)), self.start
+        for time in range(self.max_steps):
+            visits += present
+            previous, present = present, self.backwards @ present
+            steps_left = self.max_steps - time - 1
+            if steps_left * np.abs(present - previous).sum() <= _NEGLIGIBLE_SHARE * visits.sum():
+                visits += steps_left * present
+                break
+            if time * (self.backwards.nnz + 5 * len(visits)) > _MOST_WORK:
+                return None, 0.0
+        return visits, float(present.sum())
+
+    def visits_so_far(self) -> Iterator[Array]:
+        """Yield the mean visits to each state in the first step, the first two, and so on."""
+        visits, present = np.zeros(len(self.start)), self.start
+        for _ in range(self.max_steps):
+            visits, present = visits + present, self.backwards @ present
+            yield visits
+
 
 def references_for(
     exact: Solution, behaviour: Policy, features: Matrix, target: Target, max_steps: int
@@ -73,12 +127,14 @@ def references_for(
     if mdp.horizon or mdp.timing is not None:
         return _missing("under a horizon" if mdp.horizon else "in continuous time")
     try:
-        shares = _visit_shares(_moves_of(behaviour), mdp.start * ~mdp.terminal, max_steps)
+        episodes = _Episodes(_moves_of(behaviour).T.tocsr(), mdp.start * ~mdp.terminal, max_steps)
+        visits, cut_share = episodes.visits()
         moves = mdp.discount * _moves_of(exact.policy)
     except LimitError:
-        shares = None
-    if shares is None:
+        visits = None
+    if visits is None:
         return _missing("for a model this large")
+    shares = visits / (visits.sum() or 1.0)
     if not shares.any() or not np.isfinite(exact.values[shares > 0]).all():
         return _missing("unless some states are visited, and all those have finite values")
     if features.shape[1] > _MOST_FEATURES:
@@ -94,7 +150,11 @@ def references_for(
         return Reference(weights, fitted, float(weighted_errors(fitted, exact.values, shares)))
 
     best_fit = reference(basis.T @ (weighted.T @ values))
-    traces = _mean_traces(weighted, moves, target)
+    if cut_share > _NEGLIGIBLE_CUTS and target.looks_ahead:
+        per_step = features / visits.sum()
+        traces = _traces_until_cut(per_step, moves, target, mdp.discount, episodes)
+    else:
+        traces = _mean_traces(weighted, moves, target)
     if traces is None:
         return References(shares, best_fit, why_missing="the TD fixed point is too much work here")
     a_matrix = _dense(traces.T @ (features - moves @ features))
@@ -125,23 +185,6 @@ def _moves_of(policy: Policy) -> Matrix:
     return choices @ mdp.transitions @ sparse.diags_array(1.0 * ~mdp.terminal)
 
 
-def _visit_shares(moves: Matrix, start: Array, max_steps: int) -> Array | None:
-    """Return each state's share of an episode's steps, or None if that is too much work."""
-    backwards = moves.T.tocsr()
-    visits, present = np.zeros(len(start)), start
-    for time in range(max_steps):
-        visits += present
-        following = backwards @ present
-        steps_left = max_steps - time - 1
-        if steps_left * np.abs(following - present).sum() <= _NEGLIGIBLE_SHARE * visits.sum():
-            visits += steps_left * following
-            break
-        if time * (moves.nnz + 5 * len(start)) > _MOST_WORK:
-            return None
-        present = following
-    return visits / (visits.sum() or 1.0)
-
-
 def _orthonormal_basis(gram: Array) -> Array:
     """Return columns of weights whose values are orthonormal under `μ`, and span all others."""
     sizes = np.sqrt(np.diag(gram))
@@ -153,21 +196,48 @@ def _orthonormal_basis(gram: Array) -> Array:
 
 def _mean_traces(weighted: Matrix, moves: Matrix, target: Target) -> Matrix | Array | None:
     """Return `Z`, given `D X`, or None if it would be too large."""
-    n_terms = 1 if target.return_weights is None else len(target.return_weights)
-    if target.trace_decay == 0 and n_terms == 1:
+    if not target.looks_ahead:
         return weighted
-    n_states, n_features = weighted.shape
-    if n_states * n_features > _MOST_DENSE_NUMBERS or n_terms * n_features * moves.nnz > _MOST_WORK:
+    n_terms = 1 if target.return_weights is None else len(target.return_weights)
+    if _is_too_much(weighted, moves, n_terms):
         return None
     term = weighted.toarray()
     if target.return_weights is None:
         return _geometric_sum(target.trace_decay * moves.T, term)
-    # The error `k` steps after a visit counts in each return that is longer than `k`.
     traces = np.zeros_like(term)
-    for share_of_longer in np.cumsum(target.return_weights[::-1])[::-1]:
-        traces += share_of_longer * term
+    for weight in target.error_weights(1.0, n_terms):
+        traces += weight * term
         term = moves.T @ term
     return traces
+
+
+def _traces_until_cut(
+    features: Matrix, moves: Matrix, target: Target, discount: float, episodes: _Episodes
+) -> Array | None:
+    """Return `Z` for episodes that may be cut, or None if it would be too large.
+
+    The features are divided by the mean length of an episode. The sum is by Horner's rule.
+    """
+    weights = target.error_weights(discount, episodes.max_steps)
+    work_of_step = episodes.backwards.nnz + 5 * len(episodes.start) + 10**4
+    if (
+        _is_too_much(features, moves, len(weights))
+        or episodes.max_steps * work_of_step > _MOST_WORK
+    ):
+        return None
+    dense, traces, backwards = features.toarray(), np.zeros(features.shape), moves.T.tocsr()
+    last_visits = islice(episodes.visits_so_far(), episodes.max_steps - len(weights), None)
+    for weight, visits in zip(weights[::-1], last_visits, strict=True):
+        traces = backwards @ traces
+        traces += (weight * visits)[:, np.newaxis] * dense
+    return traces
+
+
+def _is_too_much(features: Matrix, moves: Matrix, n_terms: int) -> bool:
+    """Return whether a sum of this many dense terms would take too much room or work."""
+    n_states, n_features = features.shape
+    work = n_terms * ((moves.nnz + 5 * n_states) * n_features + 10**5)
+    return bool(n_states * n_features > _MOST_DENSE_NUMBERS or work > _MOST_WORK)
 
 
 def _geometric_sum(matrix: Matrix, first: Array) -> Array | None:

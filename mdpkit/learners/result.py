@@ -1,7 +1,8 @@
 """The result of `learn`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -163,14 +164,18 @@ class Learning(Displayed, Saveable):
 
     def value(self, state: object) -> float:
         """Return the learned value of a state, or of an observation."""
-        if self._function is not None:
-            return float(self._function.estimates(state).max())
-        return float(self.values[self.states.index(state)])
+        if self._function is None:
+            return float(self.values[self.states.index(state)])
+        if self.q_values is None:
+            return float(self._function.estimates(state)[0])
+        return max(self.q(state).values())
 
     def action(self, state: object, time: int = 0) -> Any:
         """Return the policy's action in a state. `time` matters only under a horizon."""
         if self.mdp is not None:
             return self.policy.action(state, time)
+        if isinstance(self.policy, str):
+            raise input_error(f"the policy is {self.policy}, so it has no single action")
         return self.policy(state) if callable(self.policy) else self.policy[state]
 
     def choices(self, state: object, time: int = 0) -> dict[str, Any] | None:
@@ -182,8 +187,7 @@ class Learning(Displayed, Saveable):
         if self.q_values is None:
             raise input_error(f"{self.method} learns no Q values", remedy="Use value(state).")
         if self._function is not None:
-            estimates = self._function.estimates(state).tolist()
-            return dict(zip(self._function.actions, estimates, strict=True))
+            return self._function.by_action(state)
         return self.q_at(self.states.index(state))
 
     def q_at(self, index: int) -> dict[Any, float]:
@@ -207,11 +211,23 @@ class Learning(Displayed, Saveable):
         return StateTable(self.policy, self.values, exact, own, None, q, most, style)
 
     def flat_table(self, most: int | None = None) -> Batch:
-        """Return a table's row for each of the first `most` states, or for all."""
+        """Return a table's row for each of the first `most` states, or for all.
+
+        Where observations are not listed, the rows are the features, with their weights.
+        """
         if self.mdp is not None:
             return self.state_table(True, most, "python").flat_table()
+        if self._function is not None:
+            return Batch.of(islice(self._weight_records(), most))
         rows = zip(self.states, self.values[:most].tolist(), strict=False)
         return Batch.of({"state": state, "value": value} for state, value in rows)
+
+    def _weight_records(self) -> Iterator[dict[str, Any]]:
+        assert self.weights is not None
+        labels = [{"action": action} for action in self.weight_rows] or [{}]
+        for label, weights in zip(labels, np.atleast_2d(self.weights), strict=True):
+            for name, weight in zip(self.feature_names, weights.tolist(), strict=True):
+                yield {**label, "feature": name, "weight": weight}
 
     def __repr__(self) -> str:
         facts = [self.method, counted(len(self.history), "episode")]

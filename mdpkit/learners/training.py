@@ -21,6 +21,7 @@ from mdpkit.learners.result import History, Learning
 from mdpkit.learners.rules.eligibility_traces import TDLambda
 from mdpkit.learners.rules.lambda_return import LambdaReturn
 from mdpkit.learners.rules.n_step import NStep
+from mdpkit.learners.rules.true_online import TrueOnline
 from mdpkit.learners.snapshots import Tables, legs, run_leg, run_leg_compiled
 from mdpkit.learners.task import LearningTask
 from mdpkit.model.policy import rank_type
@@ -134,7 +135,9 @@ class Trainer:
             return References()
         rule = self._learner.build(self._parts)
         references = self._task.references(_target_of(rule), self._info.max_steps)
-        is_semi_gradient = isinstance(rule, TDLambda)  # Only this one bootstraps so off-policy.
+        is_semi_gradient = isinstance(rule, TDLambda | TrueOnline | NStep) or (
+            isinstance(rule, LambdaReturn) and rule.trace_decay < 1
+        )
         return replace(references, is_unstable=references.is_unstable and is_semi_gradient)
 
     def _history(self, runs: list[Run]) -> History:

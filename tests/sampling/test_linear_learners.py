@@ -1,5 +1,6 @@
 """Learning with linear features, and off-policy, against linear algebra and forward views."""
 
+import pickle
 from functools import cache
 
 import gymnasium
@@ -219,6 +220,13 @@ def test_tdc_is_stable_on_bairds_example(options):
     assert not run.notes
 
 
+def test_tdcs_default_steps_last_until_it_has_converged():
+    """A reward of 1 at every step is worth 1 / (1 - 0.9)."""
+    mdp = listed(("s", "x", "s", 1), discount=0.9)
+    run = mdpkit.learn(mdp, "tdc", policy="uniform", episodes=300, seed=0)
+    assert run.value("s") == pytest.approx(10, abs=0.05)
+
+
 def test_lstd_solves_bairds_example():
     assert baird("lstd", episodes=100).values == pytest.approx(np.zeros(7), abs=1e-6)
 
@@ -431,3 +439,100 @@ def test_lstd_outlasts_equations_that_have_no_solution_at_first(plain):
     assert run.value("s") == pytest.approx(60 / (~run.history.were_cut).sum())
     with pytest.raises(mdpkit.DivergenceError, match="no solution yet"):
         mdpkit.learn(mdp, "lstd", episodes=1, **options)
+
+
+# Episodes that are cut.
+
+
+def doubling(method, **options):
+    """A state with the feature 1 pays 1, and leads for good to one with the feature 2."""
+    mdp = listed(("a", "x", "b", 1), ("b", "x", "b", 0), discount=0.9, initial="a")
+    return mdpkit.learn(mdp, method, features=[[1], [2]], policy="uniform", **options)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "ahead"),
+    [
+        ("lstd", {"trace_decay": 0.5}, 0.5),
+        ("td-lambda", {"trace_decay": 1}, 1),
+        ("td", {"n": [1, 3], "weights": [1, 3]}, 0.75),
+    ],
+)
+def test_the_fixed_point_looks_ahead_only_to_the_cut(method, options, ahead, plain):
+    """The two steps have the errors 1 + 0.8 w and -0.2 w, and the traces 1 and 2 + 0.9 ahead."""
+    run = doubling(method, max_steps=2, episodes=1, **options)
+    assert run.fixed_point.weights == pytest.approx([1 / (0.2 * (2 + 0.9 * ahead) - 0.8)])
+
+
+@pytest.mark.parametrize("method", ["td", "td-lambda", "true-online-td", "lambda-return"])
+def test_short_episodes_can_make_on_policy_td_unstable(method, plain):
+    """The only step has the error 1 + 0.8 w, which grows with w."""
+    assert "diverges" in doubling(method, max_steps=1, episodes=2).notes[0]
+    assert not doubling(method, max_steps=100, episodes=2).notes
+
+
+def test_monte_carlo_that_diverges_by_bootstrapping_asks_for_longer_episodes(plain):
+    with pytest.raises(mdpkit.DivergenceError, match="longer episodes"):
+        doubling("monte-carlo", max_steps=1, episodes=200, step_size=0.2)
+
+
+# Results where observations are not listed.
+
+
+class Masked(gymnasium.Env):
+    """One step, which costs 1 or 2. The observation says that the third action is not allowed."""
+
+    action_space = gymnasium.spaces.Discrete(3)
+    observation_space = gymnasium.spaces.Dict(
+        x=gymnasium.spaces.Box(0, 1, (1,)), action_mask=gymnasium.spaces.MultiBinary(3)
+    )
+
+    def __init__(self):
+        self.seen = {"x": np.array([0.5], np.float32), "action_mask": np.array([1, 1, 0], np.int8)}
+
+    def reset(self, *, seed=None, options=None):
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, action - 2.0, True, False, {}
+
+
+@pytest.fixture
+def masked_run(plain):
+    options = {"features": "aggregate:2,variables=x", "step_size": 1, "episodes": 5, "seed": 0}
+    return mdpkit.learn(Masked(), "q-learning", **options)
+
+
+def test_a_mask_in_the_observation_holds_after_learning_too(masked_run):
+    seen = Masked().seen
+    assert masked_run.q(seen) == {0: -2, 1: -1}
+    assert (masked_run.value(seen), masked_run.policy(seen)) == (-1, 1)
+    assert masked_run.policy(seen, mask=[1, 0, 0]) == 0
+    with pytest.raises(mdpkit.SpecError, match="allows no action"):
+        masked_run.policy(seen, mask=[0, 0, 0])
+    with pytest.raises(mdpkit.SpecError, match="form of the observation space"):
+        masked_run.value("left")
+
+
+def test_the_table_of_an_unlisted_result_has_the_weights(masked_run):
+    table = masked_run.to_pandas()
+    assert list(table) == ["action", "feature", "weight"]
+    assert table.groupby("action").weight.sum().to_dict() == {0: -2, 1: -1, 2: 0}
+
+
+def test_results_with_features_can_be_pickled(masked_run):
+    assert pickle.loads(pickle.dumps(masked_run)).q(Masked().seen) == {0: -2, 1: -1}
+    for features in ("tiles", "fourier", np.eye(4)):
+        run = mdpkit.learn(small_model(), features=features, episodes=1)
+        assert list(pickle.loads(pickle.dumps(run)).feature_names) == list(run.feature_names)
+
+
+def test_a_uniform_policy_has_no_single_action(plain):
+    run = mdpkit.learn(Bets(), "td", policy="uniform", episodes=1)
+    with pytest.raises(mdpkit.SpecError, match="no single action"):
+        run.action(0)
+
+
+def test_features_that_an_episode_has_no_room_for():
+    with pytest.raises(mdpkit.LimitError, match=r"features of an episode(.|\n)*max_steps"):
+        mdpkit.learn(Masked(), features="tiles:2,tilings=8192", max_steps=100_000)

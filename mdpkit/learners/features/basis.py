@@ -56,6 +56,10 @@ class LazyNames(Sequence[str]):
             return list(map(self._name_of, chosen))
         return self._name_of(chosen)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the names themselves, since `name_of` may be a closure."""
+        return list, (list(self),)
+
     def __repr__(self) -> str:
         return f"[{listing(map(repr, self))}]"
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,7 @@ class Encoder:
         examples: The features of some observations from all over the space, a row for each.
         encode: Gives the ascending indices of an observation's features, and their amounts. All
             other features are 0. Later calls leave these arrays alone, and so must the caller.
+        made_from: The arguments of `encoder_of`.
     """
 
     size: int
@@ -41,6 +42,11 @@ class Encoder:
     description: str
     examples: Matrix
     encode: Callable[[Any], tuple[Array, Array]]
+    made_from: tuple[Any, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle what it is made from, since `encode` is a closure."""
+        return encoder_of, self.made_from
 
 
 def encoder_of(space: Any, given: FeaturesLike) -> Encoder:
@@ -59,10 +65,12 @@ def encoder_of(space: Any, given: FeaturesLike) -> Encoder:
     if not len(flattening.lows):
         raise input_error(f"the space {space} holds no numbers to make features of")
     if kind := supplied.as_kind(given):
-        return _of_kind(flattening, kind)
-    if callable(given):
-        return _of_function(flattening, given)
-    return _of_matrix(space, given)
+        encoder = _of_kind(flattening, kind)
+    elif callable(given):
+        encoder = _of_function(flattening, given)
+    else:
+        encoder = _of_matrix(space, given)
+    return replace(encoder, made_from=(space, given))
 
 
 def _of_kind(flattening: Flattening, kind: Kind) -> Encoder:
@@ -73,7 +81,11 @@ def _of_kind(flattening: Flattening, kind: Kind) -> Encoder:
     positions = None if layout.positions == list(range(n_values)) else np.array(layout.positions)
 
     def encode(observation: Any) -> tuple[Array, Array]:
-        values = vector_of(observation)
+        try:
+            values = vector_of(observation)
+        except (LookupError, TypeError, ValueError):
+            message = "an observation must have the form of the observation space"
+            raise input_error(message, witness=_where(observation)) from None
         if len(values) != n_values:
             message = f"an observation has {counted(len(values), 'number')}, not {n_values}"
             raise input_error(message, witness=_where(observation))
