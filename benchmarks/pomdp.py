@@ -64,8 +64,10 @@ def against_sarsop(folder: Path) -> None:
     for name, known in _expected(folder).items():
         if (gap := known.get("sarsop_gap_after_10_s")) is None:
             continue
-        # The tolerance is relative to the value above 1, which is at most the known upper end.
-        tolerance = gap / max(1, *map(abs, known["tightest"]))
+        # A tolerance is relative to the size of the bounds, so find the one that asks for this gap.
+        tolerance = gap / max(1, known["tightest"][1])
+        while _solved(folder / f"{name}.pomdp", {}, tolerance=tolerance).error_bound > gap:
+            tolerance *= 0.9
         pomdps = [mdpkit.load(folder / f"{name}.pomdp") for _ in range(4)]
         runs = [timed(partial(mdpkit.solve, each, tolerance=tolerance)) for each in pomdps]
         seconds, own = min(seconds for seconds, _ in runs[1:]), runs[0][1]
