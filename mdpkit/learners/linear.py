@@ -88,9 +88,9 @@ def sparse_rows(matrix: Matrix, rows: Array, copies: Array, n_copies: int) -> Sp
     offsets, n_features = matrix.indptr.astype(np.int64), matrix.shape[1]
     return SparseRows(
         n_weights=n_copies * n_features,
-        starts=offsets[rows],
-        counts=np.diff(offsets)[rows],
-        shifts=copies.astype(np.int64) * n_features,
-        columns=np.array(matrix.indices, np.int32),
+        starts=offsets[rows].astype(np.uint32),
+        counts=np.diff(offsets)[rows].astype(np.uint32),
+        shifts=(copies.astype(np.int64) * n_features).astype(np.uint32),
+        columns=np.array(matrix.indices, np.uint32),
         amounts=np.array(matrix.data, float),
     )
