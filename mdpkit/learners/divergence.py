@@ -60,6 +60,9 @@ class DivergenceGuard:
         if not learner.takes("step_size"):
             return "its equations have no solution yet, so use more or longer episodes"
         remedy = "use a smaller step size"
+        if self._parts.task.features is not None and "step_size" in options:
+            full = self._parts.step_sizes.full
+            remedy += f" (with these features, one above {full:.2g} overshoots its target)"
         if "features" in options and learner.name in _OFF_POLICY_CONTROL:
             return f"{remedy}, or sarsa, since off-policy learning with features can be unstable"
         if "behaviour" in options and learner.name != "tdc":

@@ -86,11 +86,14 @@ class LinearFeatures:
 def sparse_rows(matrix: Matrix, rows: Array, copies: Array, n_copies: int) -> SparseRows:
     """Represent each item by one of a matrix's rows, and by one of the copies of the weights."""
     offsets, n_features = matrix.indptr.astype(np.int64), matrix.shape[1]
+    n_weights = n_copies * n_features
+    # Unsigned indices need no test for a negative one, which takes a third off a step's time.
+    index = np.uint32 if max(n_weights, matrix.nnz) < 2**32 else np.int64
     return SparseRows(
-        n_weights=n_copies * n_features,
-        starts=offsets[rows].astype(np.uint32),
-        counts=np.diff(offsets)[rows].astype(np.uint32),
-        shifts=(copies.astype(np.int64) * n_features).astype(np.uint32),
-        columns=np.array(matrix.indices, np.uint32),
+        n_weights=n_weights,
+        starts=offsets[rows].astype(index),
+        counts=np.diff(offsets)[rows].astype(index),
+        shifts=(copies.astype(np.int64) * n_features).astype(index),
+        columns=np.array(matrix.indices, index),
         amounts=np.array(matrix.data, float),
     )

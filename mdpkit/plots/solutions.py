@@ -79,6 +79,9 @@ def plot(
         return plot_beliefs(solution, axes, fix, time)
     if isinstance(getattr(solution, "pomdp", solution), POMDP):
         raise input_error("for a partially observable model, plot needs the result of solve")
+    if getattr(solution, "mdp", None) is None:
+        remedy = "For what was learned in an environment, use plot_learning."
+        raise input_error("this result has no model to draw", remedy=remedy)
     mdp = solution.mdp
     is_over_time = "time" in (x, y) and "time" not in mdp.states.variables
     if is_over_time:

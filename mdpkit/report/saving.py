@@ -38,7 +38,7 @@ def save_result(result: object, name: str | os.PathLike[str]) -> None:
         remedy = f"End it in one of {listing(_SUFFIXES)}."
         raise input_error(f"the name {path} gives no format", remedy=remedy)
     if isinstance(result, Learning) and result.mdp is None:
-        remedy = "Its `policy` is a plain dict from observation to action."
+        remedy = "Its `policy` is a plain dict, or a function that pickle can store."
         raise input_error("what was learned in an environment cannot be saved", remedy=remedy)
     with replacing(path) as out:
         if suffix == ".npz":

@@ -420,6 +420,16 @@ def test_what_is_refused(method, options, message):
         mdpkit.learn(small_model(), method, **options, **policy_option(method))
 
 
+def test_a_divergence_names_the_step_size_that_the_features_bear(plain):
+    with pytest.raises(mdpkit.DivergenceError, match=r"one above 0\.12 overshoots"):
+        mdpkit.learn(small_model(), features=np.ones((4, 8)), step_size=1, episodes=100, seed=0)
+
+
+def test_what_was_learned_in_an_environment_has_no_map():
+    with pytest.raises(mdpkit.SpecError, match="no model to draw"):
+        mdpkit.plot(mdpkit.learn(Bets(), episodes=1))
+
+
 def test_continuous_actions_are_refused_by_name():
     with pytest.raises(mdpkit.SpecError, match=r"space of actions .* not discrete"):
         mdpkit.learn(gymnasium.make("Pendulum-v1"), features="tiles")
