@@ -357,3 +357,22 @@ def test_a_belief_may_name_states_by_their_labels_and_has_no_negative_entry():
         tiger.belief({"tiger=lft": 1})
     with pytest.raises(mdpkit.SpecError, match="from 0 to 1, not -1"):
         tiger.belief([-1, 2])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_stop_may_come_between_reaching_a_belief_and_planning_for_it(seed, monkeypatch):
+    """A dive breaks off where a table is full, and the time may then be up."""
+    finish = Search.finish
+
+    def finish_after_a_broken_dive(search, must_stop):
+        nodes = search.store.graph.nodes
+        newest = nodes[search.keeper.visited[-1]]
+        if newest["plan"] != search.first_plan:
+            newest["plan"], newest["seen"] = -1, 0
+        assert nodes["plan"][search.keeper.visited].min() >= 0  # Or the last plan would stand in.
+        finish(search, must_stop)
+
+    monkeypatch.setattr(Search, "finish", finish_after_a_broken_dive)
+    model = Random(seed, discount=0.999)
+    stopped = solved(model.load(), tolerance=1e-9, max_iterations=1)
+    assert stopped.lower - 1e-6 <= model.earned(stopped.controller) <= stopped.upper + 1e-6

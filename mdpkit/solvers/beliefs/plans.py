@@ -61,8 +61,9 @@ class PlanKeeper:
 
     @property
     def visited(self) -> Array:
-        """The nodes that have a plan."""
-        return np.flatnonzero(self._store.graph.nodes["is_visited"][: self._store.used[NODES]])
+        """The nodes that have a plan. The last of a dive that was broken off has none yet."""
+        nodes = self._store.graph.nodes[: self._store.used[NODES]]
+        return np.flatnonzero((nodes["is_visited"] != 0) & (nodes["plan"] >= 0))
 
     @property
     def _best(self) -> Array:
