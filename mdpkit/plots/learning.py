@@ -173,7 +173,8 @@ def draw_references(ax: Axes, runs: Sequence[Learning], by_run: bool = True) -> 
         errors = list(levels.values())
         style = {"linestyle": dashes, "linewidth": 1.2}
         if len(errors) == len(runs) and np.allclose(errors, errors[0], rtol=1e-6):
-            entries.append((ax.axhline(errors[0], color=_GREY, **style), label))
+            named = label if errors[0] else f"{label}: 0"  # A logarithmic axis cannot show it.
+            entries.append((ax.axhline(errors[0], color=_GREY, **style), named))
         elif errors and by_run:
             for series, error in levels.items():
                 ax.axhline(error, color=line_style(series)["color"], **style)
