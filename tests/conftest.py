@@ -1,7 +1,5 @@
-import subprocess
-import sys
-
 import pytest
+from commands import run_command, run_fresh
 from hypothesis import settings
 
 from mdpkit import Tuning
@@ -13,14 +11,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, request):
     """Run the command as a user would, in an empty folder."""
+    start = run_fresh if request.path.name == "test_process.py" else run_command
 
     def run(*arguments, **options):
-        command = [sys.executable, "-m", "mdpkit", *map(str, arguments)]
-        done = subprocess.run(
-            command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=120, **options
-        )
+        done = start(list(map(str, arguments)), tmp_path, **options)
         assert "Traceback" not in done.stderr
         return done
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from commands import run_command
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -17,13 +18,7 @@ ROUNDING = re.compile(r"(?<=error at most )\S+|\d(\.\d+)?e-1[0-9]\b|(?<=\.\d{11}
 def printed(command, folder):
     words = shlex.split(command)
     assert words[0] == "mdpkit"
-    return subprocess.run(
-        [sys.executable, "-m", *words],
-        cwd=folder,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=120,
-    )
+    return run_command(words[1:], folder)
 
 
 def comparable(text):
