@@ -91,10 +91,15 @@ class Numbering(Sequence[Any]):
         return position
 
 
+def kind_among(space: Any, kinds: Sequence[str]) -> str | None:
+    """The name of the space's class, or of its nearest ancestor, that is one of `kinds`."""
+    names = (ancestor.__name__ for ancestor in type(space).__mro__)
+    return next((name for name in names if name in kinds), None)
+
+
 def _kind_of(space: Any) -> str:
-    for ancestor in type(space).__mro__:
-        if ancestor.__name__ in _KINDS:
-            return ancestor.__name__
+    if kind := kind_among(space, _KINDS):
+        return kind
     raise input_error(
         f"the space {space} is not discrete",
         remedy="Wrap the environment so that it gives a cell's number.",

@@ -14,6 +14,7 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.errors import input_error
 from mdpkit.learners.features.axes import Axis
 from mdpkit.model.domains import item_name
+from mdpkit.model.gym_spaces import kind_among
 
 _NESTED_KINDS = ("Tuple", "Dict")
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", *_NESTED_KINDS)
@@ -123,9 +124,8 @@ def example_values(axes: Sequence[Axis]) -> Array:
 
 
 def _kind_of(space: Any) -> str:
-    for ancestor in type(space).__mro__:
-        if ancestor.__name__ in _KINDS:
-            return ancestor.__name__
+    if kind := kind_among(space, _KINDS):
+        return kind
     raise input_error(
         f"features cannot be made of the space {space}",
         remedy="Wrap the environment so that its observations are a Box of numbers.",
