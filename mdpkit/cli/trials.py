@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cache
 from typing import Any, cast
 
@@ -87,14 +86,7 @@ def _check_in_model(mdp: MDP, learner: Learner, options: Mapping[str, Any]) -> N
         given.pop("record", None)
     check_options(learner, given)
     task = ModelTask(mdp)
-    info = task.info(episodes=1, max_steps=None)
-    if "features" in given:
-        info = replace(info, features=task.features(given["features"], not learner.is_prediction))
-    checked_parts(learner, given, info)
-    if learner.is_prediction:
-        task.follow(given.get("policy"))
-    if "behaviour" in given:
-        task.behave(given["behaviour"])
+    checked_parts(task, learner, given, task.info(episodes=1, max_steps=None))
 
 
 def _with_new_values(plans: Sequence[Plan]) -> list[Plan]:

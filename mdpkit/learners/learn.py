@@ -198,15 +198,8 @@ def learn(
     )
     info = task.info(episodes, max_steps)
     _check_limits(task, info, runs)
-    if features is not None:
-        info = replace(info, features=task.features(features, not learner.is_prediction))
 
-    parts = checked_parts(learner, given, info)
-    if learner.is_prediction:
-        parts = replace(parts, followed_policy=task.follow(policy))
-    if behaviour is not None:
-        followed, ratios = task.behave(behaviour)
-        parts = replace(parts, followed_policy=followed, ratios=ratios)
+    parts = checked_parts(task, learner, given, info)
     trainer = Trainer(task, learner, parts, _checkpoints(info, score_every), runs, progress)
     threads = available_cores() if threads is None else checked_integer(threads, "threads")
 
@@ -274,13 +267,22 @@ def check_options(learner: Learner, options: Mapping[str, Any]) -> None:
     check_choices(options)
 
 
-def checked_parts(learner: Learner, options: Mapping[str, Any], info: TaskInfo) -> Parts:
-    """Check the options' values before slow work, and return parts with a uniform behaviour."""
+def checked_parts(
+    task: LearningTask, learner: Learner, options: Mapping[str, Any], info: TaskInfo
+) -> Parts:
+    """Check the options' values before any scoring, and return the parts that they ask for."""
+    if "features" in options:
+        info = replace(info, features=task.features(options["features"], not learner.is_prediction))
     if info.is_average and not learner.applies_to_average:
         raise not_for_average(learner.name)
     parts = Parts(info, options, uniform_policy(info.layout))
     # Building a rule checks the values that it reads. Episodes of one step keep this one small.
     learner.build(replace(parts, task=replace(info, max_steps=1)))
+    if learner.is_prediction:
+        parts = replace(parts, followed_policy=task.follow(options.get("policy")))
+    if "behaviour" in options:
+        followed, ratios = task.behave(options["behaviour"])
+        parts = replace(parts, followed_policy=followed, ratios=ratios)
     return parts
 
 

@@ -3,7 +3,7 @@
 It runs as plain Python, and draws the same random numbers as the first run of `learn`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,9 +78,7 @@ def replay(
     """
     learner, task = learner_named(method), ModelTask(mdp)
     info = task.info(episodes, max_steps)
-    parts = checked_parts(learner, {}, info)
-    if learner.is_prediction:
-        parts = replace(parts, followed_policy=task.follow(policy))
+    parts = checked_parts(task, learner, {"policy": policy}, info)
     rule = learner.build(parts)
     if hasattr(rule, "settle"):
         raise input_error(f"{method} does not change its values step by step, so none can be shown")

@@ -66,11 +66,11 @@ class Trainer:
         self._progress = progress
         self._episodes_done = 0
         self._episodes_in_all = runs * self._info.episodes
-        example = learner.build(replace(parts, task=replace(self._info, max_steps=1)))
+        example = learner.build(parts)
         size = max(self._info.n_items(is_by_pair=True), len(preferences_of(example).weights))
         may_gather = task.is_compiled and not hasattr(example, "settle")
         self._legs = legs(checkpoints, self._info.max_steps, size, may_gather)
-        self._references = self._exact_references()
+        self._references = self._exact_references(example)
         self._is_checkpoint = np.zeros(self._info.episodes + 1, bool)
         self._is_checkpoint[checkpoints] = True
         self._policies: dict[bytes, bytes] = {}
@@ -130,10 +130,9 @@ class Trainer:
         self._report(1.0)
         return learning
 
-    def _exact_references(self) -> References:
+    def _exact_references(self, rule: Rule) -> References:
         if self._info.features is None or not isinstance(self._task, ModelTask):
             return References()
-        rule = self._learner.build(self._parts)
         references = self._task.references(_target_of(rule), self._info.max_steps)
         is_semi_gradient = isinstance(rule, TDLambda | TrueOnline | NStep) or (
             isinstance(rule, LambdaReturn) and rule.trace_decay < 1
