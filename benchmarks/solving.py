@@ -28,7 +28,7 @@ from benchmarks.measure import (
     timed,
 )
 from mdpkit.base.jit import kernel
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 
 BEST_K = {"random": 3, "grid": 50, "tandem": 300, "inventory": 20}
 """The sweeps for each policy with which QuantEcon's modified policy iteration is fastest."""

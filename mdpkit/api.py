@@ -10,6 +10,7 @@ from mdpkit.explanations.result import Explanation
 from mdpkit.learners.features.kinds import Aggregate, Fourier, Polynomial, Tiles
 from mdpkit.learners.learn import learn
 from mdpkit.learners.result import Learning
+from mdpkit.model.distributed import DistributedMDP
 from mdpkit.model.hidden.controller import Controller
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
@@ -39,6 +40,7 @@ from mdpkit.simulation.result import Simulation
 from mdpkit.simulation.simulate import simulate
 from mdpkit.simulation.to_gymnasium import to_gymnasium
 from mdpkit.solvers.beliefs.result import POMDPSolution
+from mdpkit.solvers.distributed import DistributedSolution
 from mdpkit.solvers.frontier import Frontier, frontier
 from mdpkit.solvers.methods.base import Method, Proposal
 from mdpkit.solvers.methods.gauss_seidel import GaussSeidel
@@ -61,6 +63,8 @@ __all__ = [
     "Controller",
     "ConvergenceError",
     "Decision",
+    "DistributedMDP",
+    "DistributedSolution",
     "DivergenceError",
     "Estimate",
     "Explanation",

@@ -5,12 +5,14 @@ They stand above `solvers`, since some policies of a POMDP can be evaluated only
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
 from mdpkit.base.errors import input_error
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
+from mdpkit.model.distributed import DistributedMDP, refuse_distributed
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.report.comparison import Comparison, check_terms, named_policies
@@ -23,6 +25,7 @@ from mdpkit.solvers import solve as for_mdps
 from mdpkit.solvers.arguments import check_settings, refuse_for_pomdp
 from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.beliefs.solve import solve_pomdp
+from mdpkit.solvers.distributed import DistributedSolution, own_part, solved_together
 from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.methods.registry import EvaluationName, MethodName
 from mdpkit.solvers.monitor import Progress
@@ -31,7 +34,8 @@ from mdpkit.solvers.policy_forms import PolicyLike
 from mdpkit.solvers.solution import Solution
 
 _AnyEvaluation = EvaluationName | MethodName | Method
-_Names = Sequence[str | os.PathLike[str]]
+_File = str | os.PathLike[str]
+_Names = Sequence[_File]
 
 
 class _Settings(TypedDict, total=False):
@@ -53,16 +57,26 @@ def solve(
     *,
     start: Solution | ArrayLike | None = None,
     history: bool = False,
+    checkpoint: _File | None = None,
     **settings: Unpack[_Settings],
 ) -> Solution: ...
 @overload
+def solve(
+    mdp: DistributedMDP,
+    method: MethodName | Method = "auto",
+    *,
+    start: DistributedSolution | ArrayLike | None = None,
+    checkpoint: _File | None = None,
+    **settings: Unpack[_Settings],
+) -> DistributedSolution: ...
+@overload
 def solve(mdp: POMDP, **settings: Unpack[_Settings]) -> POMDPSolution: ...
 def solve(
-    mdp: MDP | POMDP,
+    mdp: MDP | POMDP | DistributedMDP,
     method: MethodName | Method = "auto",
     *,
     tolerance: float | None = None,
-    start: Solution | ArrayLike | None = None,
+    start: Solution | DistributedSolution | ArrayLike | None = None,
     max_iterations: int | None = None,
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -70,13 +84,16 @@ def solve(
     history: bool = False,
     threads: int | None = None,
     tuning: Tuning = DEFAULT_TUNING,
-) -> Solution | POMDPSolution:
+    checkpoint: _File | None = None,
+) -> Solution | POMDPSolution | DistributedSolution:
     """Find the optimal values, with a proven bound on their error, and a policy that earns them.
 
     For a compound PRISM property, or for a file of several, the result is an `Answers`.
 
     For a POMDP it is a `POMDPSolution`, with bounds on the value at the start and a controller.
     Its search takes no `method`, `start` or `history`, and runs on one thread.
+
+    For a `DistributedMDP`, every rank must make this call, and gets a `DistributedSolution`.
 
     Args:
         mdp: The model.
@@ -93,6 +110,8 @@ def solve(
         history: Whether to keep each iteration's values and policy.
         threads: How many a large model uses, by default one for each core. The result is the same.
         tuning: The thresholds by which `auto` and the linear solvers choose.
+        checkpoint: A file to which the values are saved now and then. If it exists, the solve
+            resumes from it. One that belongs to another model is refused, and left as it is.
 
     Raises:
         ConvergenceError: If the tolerance is not reached. It has the best result so far.
@@ -106,13 +125,18 @@ def solve(
     }
     if isinstance(mdp, POMDP):
         given = {"method": method != "auto", "start": start is not None, "history": history}
-        refuse_for_pomdp(given)
+        refuse_for_pomdp(given | {"checkpoint": checkpoint is not None})
         check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
         return solve_pomdp(mdp, tolerance=tolerance, **settings)
     settings["tolerance"] = DEFAULT_TOLERANCE if tolerance is None else tolerance
-    return for_mdps.solve(
-        mdp, method, start=start, history=history, threads=threads, tuning=tuning, **settings
-    )
+    settings |= {"history": history, "threads": threads, "tuning": tuning, "checkpoint": checkpoint}
+    own = mdp.share if isinstance(mdp, DistributedMDP) else mdp
+
+    def work() -> Solution:
+        guess = own_part(start, own) if isinstance(start, DistributedSolution) else start
+        return for_mdps.solve(own, method, start=guess, **settings)
+
+    return solved_together(work, own) if isinstance(mdp, DistributedMDP) else work()
 
 
 @overload
@@ -122,8 +146,18 @@ def evaluate(
     method: _AnyEvaluation = "auto",
     *,
     history: bool = False,
+    checkpoint: _File | None = None,
     **settings: Unpack[_Settings],
 ) -> Solution: ...
+@overload
+def evaluate(
+    mdp: DistributedMDP,
+    policy: PolicyLike = None,
+    method: _AnyEvaluation = "auto",
+    *,
+    checkpoint: _File | None = None,
+    **settings: Unpack[_Settings],
+) -> DistributedSolution: ...
 @overload
 def evaluate(
     mdp: POMDP,
@@ -136,7 +170,7 @@ def evaluate(
     **settings: Unpack[_Settings],
 ) -> POMDPEvaluation: ...
 def evaluate(
-    mdp: MDP | POMDP,
+    mdp: MDP | POMDP | DistributedMDP,
     policy: Any = None,
     method: _AnyEvaluation = "auto",
     *,
@@ -151,13 +185,17 @@ def evaluate(
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
-) -> Solution | POMDPEvaluation:
+    checkpoint: _File | None = None,
+) -> Solution | POMDPEvaluation | DistributedSolution:
     """Find a policy's own values and Q values, with a proven bound on their error.
 
     For a POMDP, the result is a `POMDPEvaluation` of the start. It is proved for a `Controller`, a
     `POMDPSolution`, the file of one, `"optimal"`, `"uniform"`, and a name under `[policies]` that
     does not depend on the hidden state. It is estimated by simulation for `"qmdp"`,
     `"likeliest-state"`, and a function from a belief to an action.
+
+    For a `DistributedMDP`, every rank must make this call, and gets a `DistributedSolution`. An
+    array is then for the rank's own states.
 
     Args:
         mdp: The model.
@@ -178,6 +216,7 @@ def evaluate(
         episodes: For an estimate in a POMDP, as for `simulate`.
         max_steps: Likewise.
         seed: Likewise.
+        checkpoint: As for `solve`. The file belongs to this model and this policy.
 
     Raises:
         ConvergenceError: If the tolerance is not reached. It has the best result so far.
@@ -194,12 +233,16 @@ def evaluate(
         "tuning": tuning,
     }
     if isinstance(mdp, POMDP):
+        refuse_for_pomdp({"checkpoint": checkpoint is not None})
         settings |= {"episodes": episodes, "max_steps": max_steps, "seed": seed}
         return evaluate_pomdp(mdp, policy, tolerance=tolerance, **settings)
     if (episodes, max_steps, seed) != (None, None, None):
         message = "an MDP is evaluated exactly, with no episodes, max_steps or seed"
         raise input_error(message, remedy="`simulate` takes those.")
     settings["tolerance"] = DEFAULT_TOLERANCE if tolerance is None else tolerance
+    settings["checkpoint"] = checkpoint
+    if isinstance(mdp, DistributedMDP):
+        return solved_together(partial(for_mdps.evaluate, mdp.share, policy, **settings), mdp.share)
     return for_mdps.evaluate(mdp, policy, **settings)
 
 
@@ -244,6 +287,8 @@ def compare(
         ConvergenceError: If an evaluation does not reach the tolerance.
         SpecError: If a policy or a measure is not known.
     """
+    if isinstance(mdp, DistributedMDP):
+        refuse_distributed("compare", remedy="Evaluate each policy.")
     check_terms(mdp.mdp if isinstance(mdp, POMDP) else mdp, per, cost)
     named = named_policies(policies).items()
     if isinstance(mdp, POMDP):

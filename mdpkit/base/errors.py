@@ -108,6 +108,11 @@ class Problem:
     witness: str = ""
     place: FilePosition | None = None
 
+    @property
+    def identity(self) -> KeyLocation | str:
+        """What tells it from other mistakes: its site, or if it has none, its message."""
+        return self.site if self.site.path else self.message
+
     def __str__(self) -> str:
         where = self._where()
         lines = [f"{where}: {self.message}" if where else self.message]
@@ -179,10 +184,9 @@ class Problems:
         self.extend([Problem(message, site, remedy, witness)])
 
     def extend(self, problems: Iterable[Problem]) -> None:
-        """Note several mistakes. Those without a site are told apart by their messages."""
+        """Note several mistakes."""
         for problem in problems:
-            identity = problem.site if problem.site.path else problem.message
-            self._found.setdefault(identity, problem)
+            self._found.setdefault(problem.identity, problem)
             if len(self._found) >= MOST_PROBLEMS:
                 self.raise_if_any()
 

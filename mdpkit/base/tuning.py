@@ -100,6 +100,9 @@ class Tuning:
     """The entries that stay copied in sweeping order, which take about 200 MB (memory)."""
     window: int = 1_000_000
     """The other entries are copied this many at a time, whenever a sweep needs every row."""
+    sweeps_between_exchanges: int = 4
+    """A rank makes this many in one pass through its memory, before it hears from the others
+    (distributed)."""
 
     # A horizon in continuous time
 
@@ -134,6 +137,11 @@ class Tuning:
     """A product of factors with no more entries than this replaces them."""
     worth_multiplying: float = 4.0
     """So does one with no more than this many times their entries."""
+
+    # Checkpoints
+
+    least_checkpoint_seconds: float = 0.5
+    """The time until the first, and the least between two."""
 
     # Other choices
 

@@ -24,7 +24,7 @@ INTERRUPTED = 130
 _CLOSED_PIPE = 141
 
 _OBJECTS_PER_COLLECTION = 100_000
-_NEED_ORDERLY_EXIT = {"loky", "distributed", "matplotlib"}
+_NEED_ORDERLY_EXIT = {"loky", "distributed", "matplotlib", "mpi4py"}
 """The libraries that have something to tidy up when Python exits."""
 
 
@@ -96,9 +96,11 @@ def _run(app: Callable[[], object]) -> None:
     from mdpkit.base.clock import OutOfTime
     from mdpkit.base.errors import SpecError
     from mdpkit.base.guard import guarding_inputs
+    from mdpkit.cli.launcher import join_job
     from mdpkit.solvers.solution import ConvergenceError
 
     try:
+        comm = join_job(sys.argv[1:])
         with guarding_inputs():
             app()
     except SpecError as error:
@@ -106,7 +108,9 @@ def _run(app: Callable[[], object]) -> None:
     except ConvergenceError as error:
         _fail(f"Stopped: {error}.", NOT_CONVERGED)
     except OutOfTime as error:
-        _abandon(f"Stopped: {error}, so there is no result.", NOT_CONVERGED)
+        # Ranks have stopped their work together, and must leave MPI in order.
+        end = _fail if comm.is_distributed else _abandon
+        end(f"Stopped: {error}, so there is no result.", NOT_CONVERGED)
     except SystemExit as ending:
         # Typer turns Ctrl-C and a closed pipe into exits of its own, but `main` handles both.
         if ending.code == INTERRUPTED:

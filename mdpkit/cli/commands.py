@@ -9,6 +9,8 @@ import numpy as np
 from mdpkit.base.clock import seconds_left
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.cli.comparing import ComparisonOptions, EstimateOptions, compare_policies
+from mdpkit.cli.launcher import world
+from mdpkit.cli.long_runs import LongRunOptions, check_distributed, say_if_resumed
 from mdpkit.cli.options import (
     ModelOptions,
     PlotPath,
@@ -29,6 +31,7 @@ from mdpkit.cli.solving import (
     log_choices,
 )
 from mdpkit.cli.streams import say
+from mdpkit.model.distributed import refuse_distributed
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.properties import Properties
 from mdpkit.report.files import state_rows, write_json
@@ -36,7 +39,7 @@ from mdpkit.report.records import Report
 from mdpkit.report.tables import write_table
 from mdpkit.solvers import solve as library
 from mdpkit.solvers.arguments import refuse_for_pomdp
-from mdpkit.solvers.methods.registry import EVALUATION_ALIASES, MethodName
+from mdpkit.solvers.methods.registry import EVALUATION_ALIASES, METHODS, MethodName
 from mdpkit.solvers.monitor import Progress
 from mdpkit.solvers.solution import ConvergenceError, Solution
 
@@ -49,14 +52,23 @@ def solve(
     model: ModelOptions,
     method: SolveMethod = "auto",
     solver: SolverOptions,
+    long: LongRunOptions,
     result: ResultOptions,
     extra: MeasureOptions,
     plot: PlotPath = None,
     output: Output,
 ) -> None:
     """Find the optimal values and policy."""
-    output = output.checked(plot, has_policy=True)
+    comm = world(long.distributed)
+    if long.distributed and plot is not None:
+        refuse_distributed("--plot")
+    with comm.together():
+        model = replace(model, comm=comm)
+        output = replace(output, comm=comm).checked(plot, has_policy=True)
+        long.check_files([output.path, plot], comm)
     _check_room(result, extra, solver, output)
+    if long.distributed:
+        check_distributed(method, METHODS, solver, result, extra, output)
     log_choices(result)
 
     def work(activity: Activity) -> Conclusion:
@@ -65,6 +77,7 @@ def solve(
             from mdpkit.cli.hidden import solving
 
             flags = _flags_by_state(result, extra, solver)
+            flags["--checkpoint"] = long.checkpoint
             refuse_for_pomdp(flags | {"--method": method != "auto", "--plot": plot})
             return solving.solve(mdp, activity, solver, result, extra, output)
         if isinstance(mdp.criterion, Properties):
@@ -83,9 +96,9 @@ def solve(
         if plot is not None:
             watching = {"progress": note_bound}
         name = cast(MethodName, method)  # The library checks it.
-        solution, failure = attempt(
-            lambda: library.solve(mdp, name, **watching, **solver.keywords())
-        )
+        settings = watching | solver.keywords(long.checkpoint)
+        solution, failure = attempt(lambda: library.solve(mdp, name, **settings))
+        say_if_resumed(solution, result)
         if plot is not None:
             from mdpkit.plots import curves, style
 
@@ -93,7 +106,8 @@ def solve(
         report = Report(solution, result.q)
         return _measured(report, failure, activity, result, extra, solver, output)
 
-    run_with_progress(work, solver.time_limit)()
+    with comm.together():
+        run_with_progress(work, solver.time_limit, comm)()
 
 
 @with_groups
@@ -103,6 +117,7 @@ def evaluate(
     chosen: ComparisonOptions,
     method: Annotated[str, option("Solver", _EVALUATE_HELP, metavar="NAME")] = "auto",
     solver: SolverOptions,
+    long: LongRunOptions,
     sampling: EstimateOptions,
     result: ResultOptions,
     extra: MeasureOptions,
@@ -111,15 +126,24 @@ def evaluate(
     """Find a policy's exact values, and how far each is from optimal. Or compare several."""
     is_comparison = len(chosen.policies or ()) > 1
     flags = _flags_by_state(result, extra, solver) | {"--rows": result.rows is not None}
+    flags["--checkpoint"] = long.checkpoint
     if is_comparison and any(flags.values()):
-        raise input_error("--q, --history, --rows and --distributions need a single --policy")
+        options = "--q, --history, --rows, --distributions and --checkpoint"
+        raise input_error(f"{options} need a single --policy")
     if not is_comparison and (chosen.per is not None or chosen.cost is not None):
         raise input_error(
             "--per and --cost compare policies", remedy="Give --policy at least twice."
         )
-    output = output.checked(has_policy=not is_comparison)
+    comm = world(long.distributed)
+    with comm.together():
+        model = replace(model, comm=comm)
+        output = replace(output, comm=comm).checked(has_policy=not is_comparison)
+        long.check_files([output.path], comm)
     if not is_comparison:
         _check_room(result, extra, solver, output)
+    if long.distributed:
+        shown = replace(result, rows=0) if is_comparison else result
+        check_distributed(method, EVALUATION_ALIASES | METHODS, solver, shown, extra, output)
     log_choices(result)
 
     def work(activity: Activity) -> Conclusion:
@@ -139,19 +163,22 @@ def evaluate(
         policy = chosen.policies[0] if chosen.policies else None
 
         def optimise(start: Solution | None = None) -> Solution:
-            settings = replace(solver, max_iterations=None, history=False).keywords()
+            unlimited = replace(solver, max_iterations=None, history=False)
+            settings = unlimited.keywords(long.checkpoint_of_optimum)
             return library.solve(mdp, start=start, **activity.watch("solving"), **settings)
 
         def follow() -> Solution:
             watching, name = activity.watch("evaluating"), cast(MethodName, method)
-            return library.evaluate(mdp, followed, name, **watching, **solver.keywords())
+            settings = watching | solver.keywords(long.checkpoint)
+            return library.evaluate(mdp, followed, name, **settings)
 
         optimum, optimum_failure = None, None
         if policy == "optimal" and policy not in mdp.policies:
             optimum, optimum_failure = attempt(optimise)
         followed = optimum or model.policy(mdp, policy)
         solution, failure = attempt(follow)
-        has_choices = (np.diff(mdp.state_offsets) > 1).any()
+        say_if_resumed(solution, result)
+        has_choices = comm.any((np.diff(mdp.state_offsets) > 1).any())
         if optimum is None and not failure and has_choices and output.format != Format.NPZ:
             try:
                 optimum = optimise(solution)  # A good policy leaves little to do.
@@ -161,7 +188,8 @@ def evaluate(
         failure = optimum_failure or failure
         return _measured(report, failure, activity, result, extra, solver, output)
 
-    run_with_progress(work, solver.time_limit)()
+    with comm.together():
+        run_with_progress(work, solver.time_limit, comm)()
 
 
 def _flags_by_state(
@@ -211,7 +239,7 @@ def _measured(
     activity.text = "following the policy"
     if not output.has_rows:
         report.measured()  # What can be refused is refused before anything is written.
-        if seconds_left() == 0 and not failure and report.has_unproved_measures():
+        if output.comm.any(seconds_left() == 0) and not failure and report.has_unproved_measures():
             failure = "the time limit was reached before the measures were proved"
     if extra.distributions:
         report.distributions()

@@ -7,18 +7,21 @@ of a dataclass, which a command under `with_groups` takes as one parameter.
 import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from mdpkit.base.clock import loading, seconds_left
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
+from mdpkit.base.log import log
 from mdpkit.base.text import quote
 from mdpkit.base.tuning import Tuning
 from mdpkit.cli.streams import say
+from mdpkit.model.distributed import DistributedMDP
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.load import ModelSource, model_source
@@ -39,7 +42,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take dataclasses of options, which typer does not support by itself.
 
     Typer is shown each field as a parameter of its own. The command is then called with the
-    dataclasses built from them. A field called `command` is given the command's name instead.
+    dataclasses built from them. A field called `command` is given the command's name instead,
+    and one called `comm` is left for the command to set.
     """
     groups: dict[str, Any] = {}
     field_names: dict[str, list[str]] = {}
@@ -48,8 +52,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         if is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
             fields = inspect.signature(groups[name]).parameters
-            field_names[name] = list(fields)
-            flattened += [field for field in fields.values() if field.name != "command"]
+            field_names[name] = [field for field in fields if field != "comm"]
+            flattened += [fields[field] for field in field_names[name] if field != "command"]
         else:
             flattened.append(parameter)
 
@@ -156,6 +160,7 @@ class ModelOptions:
         ),
     ] = Limits.max_terms
     command: str = "this command"
+    comm: Communicator = ALONE
 
     @cached_property
     def source(self) -> ModelSource:
@@ -168,9 +173,9 @@ class ModelOptions:
             max_actions=self.max_actions,
             max_terms=self.max_terms,
         )
-        return model_source(
-            self.spec, limits, self.question, self.properties, self.encoding, self.sheet
-        )
+        options = self.question, self.properties, self.encoding, self.sheet
+        read = partial(model_source, self.spec, limits, *options)
+        return ModelSource.shared(read, self.overrides(), self.comm)
 
     def overrides(self) -> Overrides:
         """Return what `--set`, `--discount`, `--observed` and the like change in the model."""
@@ -207,7 +212,12 @@ class ModelOptions:
             return read_policy(Path(name), mdp, encoding)
 
 
-def _say_warnings(model: MDP | POMDP) -> None:
+def _say_warnings(model: MDP | POMDP | DistributedMDP) -> None:
+    if isinstance(model, MDP) and model.share is not None:
+        model = DistributedMDP(model)
+        for sentence in model.structure:
+            if sentence not in model.warnings:
+                log.info(sentence)
     for warning in model.warnings:
         say(f"warning: {warning}")
 
@@ -275,10 +285,11 @@ class SolverOptions:
     def __post_init__(self) -> None:
         check_settings(self.tolerance, self.max_iterations, self.time_limit, self.threads)
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self, checkpoint: Path | None = None) -> dict[str, Any]:
         """Return the keywords for a solve of an MDP that starts now, with the time that is left."""
         tolerance = self.tolerance or DEFAULT_TOLERANCE
-        return asdict(self) | {"tolerance": tolerance, "time_limit": seconds_left()}
+        keywords = asdict(self) | {"tolerance": tolerance, "time_limit": seconds_left()}
+        return keywords if checkpoint is None else keywords | {"checkpoint": checkpoint}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Self, TextIO
 
 from mdpkit.base.batches import Batch, csv_lines, write_batches
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.errors import input_error
 from mdpkit.base.guard import note_output
 from mdpkit.base.output import replacing
@@ -75,6 +76,8 @@ class Output:
             metavar="FILE",
         ),
     ] = None
+    comm: Communicator = ALONE
+    """The ranks that all make the result. What any but the first writes goes nowhere."""
 
     def checked(self, picture: Path | None = None, *, has_policy: bool = False) -> Self:
         """Return these options with the format settled, and refuse now what would fail later.
@@ -100,7 +103,8 @@ class Output:
             if self.format == Format.PARQUET:
                 raise input_error("Parquet is not text", remedy="Give -o FILE.parquet.")
             return replace(self, format=self.format or Format.TABLE, path=None)
-        check_target(path)
+        if self.comm.is_first:
+            check_target(path)
         if picture is not None and os.path.realpath(picture) == os.path.realpath(path):
             raise input_error(f"-o and --plot both name {path}", remedy="Give each its own file.")
         implied = _BY_SUFFIX.get(path.suffix.lower())
@@ -116,7 +120,8 @@ class Output:
             from mdpkit.readers.parquet import load_pyarrow
 
             load_pyarrow()
-        return replace(self, format=self.format or implied)
+        path = path if self.comm.is_first else Path(os.devnull)
+        return replace(self, format=self.format or implied, path=path)
 
     @property
     def has_rows(self) -> bool:

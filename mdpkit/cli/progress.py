@@ -9,6 +9,7 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mdpkit.base.clock import Clock
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.solvers.monitor import Progress
 
 if TYPE_CHECKING:
@@ -55,7 +56,9 @@ class Activity:
         return update
 
 
-def run_with_progress(work: Callable[[Activity], T], time_limit: float | None = None) -> T:
+def run_with_progress(
+    work: Callable[[Activity], T], time_limit: float | None = None, comm: Communicator = ALONE
+) -> T:
     """Run `work` on another thread, and return its result or raise its error.
 
     Python handles signals on the main thread, and only between bytecodes. That thread therefore
@@ -63,6 +66,7 @@ def run_with_progress(work: Callable[[Activity], T], time_limit: float | None = 
 
     Raises:
         OutOfTime: If the work is still loading after `time_limit` seconds. It is left running.
+            The ranks of a distributed `comm` are not: each stops when it next looks at the clock.
     """
     activity = Activity()
     clock = Clock(time_limit, activity.show)
@@ -82,7 +86,8 @@ def run_with_progress(work: Callable[[Activity], T], time_limit: float | None = 
     with ExitStack() as on_exit:
         status = None
         while worker.is_alive():
-            clock.check_loading()
+            if not comm.is_distributed:
+                clock.check_loading()
             seconds = time.monotonic() - clock.started
             if seconds >= _QUIET_SECONDS and sys.stderr.isatty():
                 status = status or on_exit.enter_context(_spinner(activity.text))

@@ -75,7 +75,8 @@ def log_choices(result: ResultOptions) -> None:
 @contextmanager
 def concluding(output: Output, failure: str | None) -> Iterator[Output]:
     """Yield where to write a result. If it has a failure, say so after that, and exit."""
-    yield output.sparing_old_result() if failure else output
+    with output.comm.together():
+        yield output.sparing_old_result() if failure else output
     exit_if_missed(failure)
 
 

@@ -13,7 +13,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.solvers.criteria.measures.forward import moments
 from mdpkit.solvers.linear.occupancy import occupancy_measure
 from mdpkit.solvers.operators.base import PolicyOperator
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.timed.equivalent import Equivalent
 
 _MOST_STATES_FOR_EXACT = 3_000

@@ -14,6 +14,7 @@ import numpy as np
 from mdpkit.base.arrays import Array, Matrix, freeze, max_abs
 from mdpkit.base.blocks import Factor, frozen, stored_part
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
+from mdpkit.base.shares import Share
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.model.criterion import Criterion, Objective
 from mdpkit.model.factors import compact
@@ -70,6 +71,7 @@ class Draft:
     """Says when the factors are multiplied out."""
     timing: Timing | None = None
     """If it is given, `factors` must be its own. The rows of its `leaving` may hold rates."""
+    share: Share | None = None
 
 
 def build(draft: Draft) -> MDP:
@@ -129,6 +131,7 @@ def build(draft: Draft) -> MDP:
         has_relative_tolerance=draft.has_relative_tolerance,
         limits=draft.limits,
         timing=None if draft.timing is None else draft.timing.in_rewards(sign),
+        share=draft.share,
     )
     if mdp.timing is not None:
         check_timing(mdp, mdp.timing)
@@ -151,5 +154,6 @@ def _check_shapes(draft: Draft) -> None:
         raise ValueError("a model's arrays must have one item for each pair")
     heights = [factor.shape[0] for factor in draft.factors]
     widths = [factor.shape[1] for factor in draft.factors]
-    if heights[:1] != [n_pairs] or heights[1:] != widths[:-1] or widths[-1] != n_states:
+    n_columns = n_states if draft.share is None else draft.share.n_columns
+    if heights[:1] != [n_pairs] or heights[1:] != widths[:-1] or widths[-1] != n_columns:
         raise ValueError("a model's matrices must lead from its pairs to its states")

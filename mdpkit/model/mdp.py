@@ -36,9 +36,11 @@ from mdpkit.base.arrays import (
 from mdpkit.base.batches import Batch
 from mdpkit.base.blocks import BlockMatrix, Factor
 from mdpkit.base.columns import Numbers
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.digraph import columns_reached, leading_through, reached_through
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
+from mdpkit.base.shares import Share
 from mdpkit.base.text import counted
 from mdpkit.model.criterion import Average, Criterion, Objective, Unspecified
 from mdpkit.model.display import Displayed, Spelling
@@ -124,6 +126,10 @@ class MDP(Displayed):
             meanwhile. It is None for a model in discrete time.
         rounding: For a model that a solver has derived from another, the errors of doing so. Every
             bound includes them.
+        share: None for a whole model. In one rank's part of a `DistributedMDP`, it says which
+            states these are. The last factor then has a column for each of its ghosts too.
+        spec_digest: For the rule form, a hash of the spec and its data, by which a checkpoint
+            knows the model however it is divided.
     """
 
     states: States
@@ -154,6 +160,24 @@ class MDP(Displayed):
     limits: Limits
     timing: Timing | None
     rounding: Rounding = EXACT
+    share: Share | None = None
+    spec_digest: str | None = None
+
+    @property
+    def comm(self) -> Communicator:
+        """The ranks among which the model is divided. A whole model has just its own process."""
+        return ALONE if self.share is None else self.share.comm
+
+    @property
+    def own_states(self) -> range:
+        """The indices that these states have in the whole model."""
+        first = 0 if self.share is None else self.share.first
+        return range(first, first + self.n_states)
+
+    @property
+    def n_all_states(self) -> int:
+        """The number of states on all the ranks together."""
+        return self.n_states if self.share is None else int(self.share.sizes.sum())
 
     @property
     def n_states(self) -> int:
@@ -278,8 +302,8 @@ class MDP(Displayed):
         """
         if self.initial is not None:
             return self.initial
-        may_start = self.terminal if self.terminal.all() else ~self.terminal
-        return freeze(may_start / may_start.sum())
+        may_start = self.terminal if self.comm.all(self.terminal.all()) else ~self.terminal
+        return freeze(may_start / self.comm.count(may_start))
 
     def unreachable_states(self) -> Array:
         """The indices of the states that no policy can reach from `initial`, if that is given."""
@@ -350,7 +374,9 @@ class MDP(Displayed):
                 rows = np.flatnonzero(columns_reached([factor], is_source))
             else:
                 rows, _ = distinct(factor.indices[_items_of_rows(factor.indptr, rows)])
-        return rows
+        if self.share is None:
+            return rows
+        return np.flatnonzero(self.share.collected(np.bincount(rows, None, self.share.n_columns)))
 
     def actions_of(self, state: int) -> list[Name]:
         """Find what can be done in a state.

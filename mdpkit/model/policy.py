@@ -264,6 +264,22 @@ class Policy:
         return f"<Policy{times} {{{listing(choices, 5)}}}>"
 
 
+def alike_on_all_ranks(policy: Policy) -> Policy:
+    """The same choices, in the form that the rank with the most general ones needs.
+
+    In a distributed model, a policy may draw its action or heed the time on only some of the ranks.
+    """
+    mdp = policy.mdp
+    n_times = int(mdp.comm.max(policy.n_times))
+    if mdp.comm.any(policy.ranks is None):
+        if policy.ranks is None and policy.n_times == n_times:
+            return policy
+        timed_weights = policy.weights_at if n_times > 1 else None
+        return Policy(mdp, weights=policy.weights_at(0), timed_weights=timed_weights)
+    assert policy.ranks is not None
+    return policy if policy.n_times == n_times else Policy(mdp, policy.ranks.repeat(n_times, 0))
+
+
 def likeliest_actions(policy: Policy, time: int) -> Array:
     """Return what `action_indices` does. Where the policy draws, that is its likeliest action."""
     if policy.ranks is not None:

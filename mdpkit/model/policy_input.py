@@ -82,7 +82,8 @@ def policy_from_choices(
     or none may be left out.
     """
     problems = _unknown_states(mdp, given, site)
-    rows = np.flatnonzero((given.indices >= 0) & ~mdp.terminal[given.indices])
+    rows = np.flatnonzero(given.indices >= 0)
+    rows = rows[~mdp.terminal[given.indices[rows]]]
     choices = choices.at(rows)
     actions = Names(mdp.actions)
     names, probabilities, offsets = _options(choices.items, actions)
@@ -115,7 +116,10 @@ def policy_from_choices(
 def _unknown_states(mdp: MDP, given: GivenStates, site: KeyLocation) -> Problems:
     """What is wrong with each state that the model lacks."""
     problems = Problems()
-    for position in np.flatnonzero(given.indices < 0)[:_MOST_EXPLAINED].tolist():
+    is_known = given.indices >= 0
+    if not mdp.comm.all(is_known.all()):  # Then each rank has been given the states of all.
+        is_known = mdp.comm.any_each(is_known)
+    for position in np.flatnonzero(~is_known)[:_MOST_EXPLAINED].tolist():
         state = given.at(position)
         try:
             mdp.states.index(state)

@@ -291,6 +291,8 @@ class VariableStates(States):
         """The index of the state with each key, or -1."""
         if self._is_sorted and len(self) == self.space.size:
             return keys.astype(np.int64)  # Every combination is a state, so its key is its index.
+        if not len(self):  # A rank has none, if the states are fewer than the ranks.
+            return np.full(len(keys), -1)
         ranks = np.minimum(np.searchsorted(self.keys, keys, sorter=self._sorter), len(self) - 1)
         positions = ranks if self._sorter is None else self._sorter[ranks]
         return np.where(self.keys[positions] == keys, positions, -1)

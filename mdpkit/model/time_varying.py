@@ -54,8 +54,9 @@ class Periods:
         self._kept: dict[int, MDP] = {}
         self._kept_bytes = 0
         self._latest: tuple[int, MDP] | None = None
-        # Each different set of pairs, compressed, with its number, and that number by period.
-        self._pair_sets: dict[bytes, int] = {}
+        # Each different set of pairs, compressed, with its number, and that number by period. A
+        # checksum from each rank makes all of them tell the same sets apart.
+        self._pair_sets: dict[tuple[bytes, tuple[int, ...]], int] = {}
         self._pair_set_of_period: list[int] = []
 
     def add(self, model: MDP) -> None:
@@ -69,7 +70,8 @@ class Periods:
             self.actions.setdefault(name, len(self.actions))
         pairs = np.append(np.diff(model.state_offsets), self._action_indices(model))
         packed = zlib.compress(pairs.astype(np.int32).tobytes(), 1)
-        self._pair_set_of_period.append(self._pair_sets.setdefault(packed, len(self._pair_sets)))
+        key = packed, tuple(model.comm.gather(zlib.crc32(packed)))
+        self._pair_set_of_period.append(self._pair_sets.setdefault(key, len(self._pair_sets)))
         n_transitions = sum(factor.nnz for factor in model.factors)
         self.most_transitions = max(self.most_transitions, n_transitions)
         self.most_factors = max(self.most_factors, len(model.factors))
@@ -88,11 +90,12 @@ class Periods:
             return np.asarray(states * width + new_indices[pairs[first.n_states :]])
 
         codes = np.zeros(0, np.int64)
-        for packed in self._pair_sets:
+        pair_sets = [packed for packed, _ in self._pair_sets]
+        for packed in pair_sets:
             codes = sorted_set(np.append(codes, codes_of(packed)))
         availability = None
-        if len(self._pair_sets) > 1:
-            masks = [np.packbits(np.isin(codes, codes_of(packed))) for packed in self._pair_sets]
+        if len(pair_sets) > 1:
+            masks = [np.packbits(np.isin(codes, codes_of(packed))) for packed in pair_sets]
             availability = np.array(self._pair_set_of_period)[self.of_time], masks
         self._pair_sets.clear()
         return TimeVaryingMDP(
@@ -129,6 +132,7 @@ class Periods:
         if not self.has_steady_transitions:
             entries = sum(factor.nnz for factor in model.factors)
             size += 12 * entries + 8 * model.n_pairs + 24 * model.n_states
+        size = int(model.comm.max(size))  # Ranks compile together, so they must keep the same.
         if not self._kept or self._kept_bytes + size <= KEPT_BYTES:
             self._kept[period] = model
             self._kept_bytes += size

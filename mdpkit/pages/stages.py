@@ -14,7 +14,7 @@ from mdpkit.pages.window import Window
 from mdpkit.solvers.criteria.finite_horizon import solve_finite_horizon
 from mdpkit.solvers.criteria.problem import Problem
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.horizon import Stage
 from mdpkit.solvers.solution import Solution

@@ -26,7 +26,7 @@ from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.methods.registry import MethodName
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Operator
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.horizon import Stage
 from mdpkit.solvers.solution import ConvergenceError, Solution

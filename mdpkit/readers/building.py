@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
 from mdpkit.base.clock import loading
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.source import Source, locating
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.model.build import build
+from mdpkit.model.distributed import ONLY_RULES, refuse_distributed
 from mdpkit.model.hidden.pomdp import POMDP, without_observations
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.overrides import Overrides
 from mdpkit.readers.registry import HiddenDraft, import_reader
 from mdpkit.readers.tables.sources import DataFiles
+
+_KINDS = {
+    "prism": "a PRISM model",
+    "pomdp": "a POMDP",
+    "gym": "a Gymnasium environment",
+    "file": "a file of arrays",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,26 @@ class ModelSource:
     """For the kind "file", the name of the module that reads it. See `registry.READERS`."""
     data_files: DataFiles = field(default_factory=DataFiles)
     """For a spec, the files under `[data]`."""
+    comm: Communicator = ALONE
+    """The ranks that build the model together. If it is distributed, each gets only its share."""
+
+    @staticmethod
+    def shared(
+        read: Callable[[], ModelSource], overrides: Overrides, comm: Communicator
+    ) -> ModelSource:
+        """Have the first rank `read` all that the overridden model needs, and tell the others."""
+        if not comm.is_distributed:
+            return read()
+        source = None
+        with comm.together():
+            if comm.is_first:
+                source = read()
+                if source.kind != "spec":
+                    refuse_distributed(_KINDS[source.kind], remedy=ONLY_RULES)
+                source = source.with_files_of([overrides.plain_parameters(source.limits)])
+            source = comm.from_first(source)
+        assert source is not None
+        return replace(source, comm=comm)
 
     @property
     def has_sheet(self) -> bool:
@@ -72,7 +101,7 @@ class ModelSource:
 
     def build_any(self, overrides: Overrides, tuning: Tuning = DEFAULT_TUNING) -> MDP | POMDP:
         """Make the model, with these changes to its parameters and criterion."""
-        with loading("compiling"):
+        with self.comm.together(), loading("compiling"):
             model = self._built(overrides, tuning)
         mdp = model.mdp if isinstance(model, POMDP) else model
         # The model is new, so nobody sees it change. One that depends on time has no `replace`.
@@ -121,5 +150,6 @@ class ModelSource:
                 self.side_file,
                 tables,
                 tuning,
+                self.comm,
                 observed=overrides.observed,
             )

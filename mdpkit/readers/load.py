@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +18,7 @@ from mdpkit.base.errors import ROOT, input_error
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.source import Source, locating
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
+from mdpkit.model.distributed import DistributedMDP
 from mdpkit.model.hidden.pomdp import Model
 from mdpkit.readers.building import ModelSource as ModelSource
 from mdpkit.readers.data import as_plain_data
@@ -62,6 +64,7 @@ def load(
     sheet: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
     tuning: Tuning = DEFAULT_TUNING,
+    comm: Any = None,
 ) -> Model:
     """Read a model from a file, a bundled spec or a Gymnasium environment.
 
@@ -83,6 +86,8 @@ def load(
         sheet: The sheet that has the transitions, if they are in a workbook with several.
         limits: The sizes past which the input is refused.
         tuning: The thresholds that choose how a large model is built.
+        comm: A communicator of mpi4py. All its ranks must make this call. The first reads the
+            spec, each compiles its share of the states, and the result is a `DistributedMDP`.
 
     Returns:
         The model, which is a `POMDP` if it has observations, and otherwise an `MDP`.
@@ -91,9 +96,9 @@ def load(
         SpecError: If a file cannot be read or has mistakes, each of which is given with its place.
         LimitError: If the input is larger than `limits` allows.
     """
-    source = model_source(spec, limits, property, properties, encoding, sheet)
+    read = partial(model_source, spec, limits, property, properties, encoding, sheet)
     overrides = Overrides(parameters or {}, discount, horizon, average, observed)
-    return source.build_any(overrides, tuning)
+    return _built(read, overrides, tuning, comm)
 
 
 def from_spec(
@@ -106,6 +111,7 @@ def from_spec(
     observed: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     tuning: Tuning = DEFAULT_TUNING,
+    comm: Any = None,
 ) -> Model:
     """Make a model from a spec that is written in Python.
 
@@ -120,6 +126,8 @@ def from_spec(
         observed: If true, any observations are dropped, which leaves the MDP.
         limits: The sizes past which the input is refused.
         tuning: The thresholds that choose how a large model is built.
+        comm: A communicator of mpi4py. All its ranks must make this call. The first reads the
+            spec, each compiles its share of the states, and the result is a `DistributedMDP`.
 
     Returns:
         The model, which is a `POMDP` if it has observations, and otherwise an `MDP`.
@@ -132,9 +140,22 @@ def from_spec(
         raise input_error(
             f"a spec is a dict or a Spec, not {type(spec).__name__}", remedy="For a file, use load."
         )
-    source = model_source(spec, limits)
     overrides = Overrides(parameters or {}, discount, horizon, average, observed)
-    return source.build_any(overrides, tuning)
+    return _built(partial(model_source, spec, limits), overrides, tuning, comm)
+
+
+def _built(
+    read: Callable[[], ModelSource], overrides: Overrides, tuning: Tuning, comm: Any
+) -> Model:
+    if comm is None:
+        return read().build_any(overrides, tuning)
+    from mdpkit.base.mpi import MPICommunicator
+
+    source = ModelSource.shared(read, overrides, MPICommunicator(comm))
+    with source.comm.together():
+        if len(set(source.comm.gather(repr(source.recorded(overrides))))) > 1:
+            raise input_error("the ranks give different parameters, but must share one model")
+        return DistributedMDP(source.build(overrides, tuning))
 
 
 def model_source(

@@ -11,6 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.base.archives import (
+    MODEL_HEADER,
+    POLICY_HEADER,
+    refusing_damage,
+    unpack,
+    unpacked_sizes,
+)
 from mdpkit.base.arrays import Array, csr, owners_of
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import Limits
@@ -26,13 +33,6 @@ from mdpkit.model.criterion import (
 )
 from mdpkit.model.hidden.controller import Observation
 from mdpkit.model.question import Constraint, Question
-from mdpkit.readers.archives import (
-    MODEL_HEADER,
-    POLICY_HEADER,
-    refusing_damage,
-    unpack,
-    unpacked_sizes,
-)
 from mdpkit.readers.arrays.by_action import draft_of_arrays
 from mdpkit.readers.arrays.observations import with_observations
 from mdpkit.readers.arrays.pairs import draft_of_pairs

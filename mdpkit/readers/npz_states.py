@@ -16,14 +16,18 @@ from mdpkit.model.domains import Domain, ListDomain, RangeDomain, StateSpace, it
 from mdpkit.model.states import VariableStates
 
 
-def described(states: VariableStates) -> tuple[dict[str, Any], Array]:
-    """Return the keys `variables` and `domains` of a header, and the array of steps."""
+def described(states: VariableStates, after: Array | None = None) -> tuple[dict[str, Any], Array]:
+    """Return the keys `variables` and `domains` of a header, and the array of steps.
+
+    If the states are to follow others, `after` has the key of the last of those.
+    """
     space = states.space
     largest = max(domain.size for domain in space.domains.values())
     steps = np.empty((len(space.domains), len(states)), np.min_scalar_type(-largest))
     indices = space.decode(states.keys)
+    before = space.decode(after) if after is not None and len(after) else {}
     for row, name in zip(steps, space.domains, strict=True):
-        row[:] = np.diff(indices[name], prepend=0)
+        row[:] = np.diff(indices[name], prepend=before.get(name, 0))
     domains = [
         asdict(domain) if isinstance(domain, RangeDomain) else domain.items
         for domain in space.domains.values()

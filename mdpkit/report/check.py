@@ -21,7 +21,8 @@ from mdpkit.report.grid import write_grid
 from mdpkit.report.tables import title
 from mdpkit.solvers.end_components.classify import classify_end_components
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.sparse import as_matrix, operator_of
+from mdpkit.solvers.operators.of_models import operator_of
+from mdpkit.solvers.operators.sparse import as_matrix
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.timed.equivalent import Equivalent
 

@@ -140,4 +140,6 @@ def expectation_of(solution: Solution, name: str) -> tuple[float, float]:
         return solution.measures[name], solution.measure_error_bounds[name]
     start = solution.mdp.start
     value = solution.mean_over(start)
-    return math.nan if value is None else value, float(solution.errors[start > 0].max())
+    return math.nan if value is None else value, solution.mdp.comm.max_abs(
+        solution.errors[start > 0]
+    )

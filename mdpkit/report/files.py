@@ -24,10 +24,14 @@ def write_json(report: Report, out: TextIO) -> None:
 
 
 def state_rows(report: Report) -> Iterator[Batch]:
-    """Yield a row for each state. A history adds the value and action after each iteration."""
+    """Give a row for each state. A history adds the value and action after each iteration."""
+    return report.solution.mdp.comm.in_turn(_own_rows(report, report.states()))
+
+
+def _own_rows(report: Report, table: StateTable) -> Iterator[Batch]:
     history = [StateTable(each.policy, each.values) for each in report.solution.history]
     start = 0
-    for batch in report.states().flat_batches():
+    for batch in table.flat_batches():
         indices = start + np.arange(batch.n_rows)
         columns = batch.columns
         choices = {key: columns.pop(key) for key in list(columns) if key.startswith(_CHOICES)}

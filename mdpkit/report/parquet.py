@@ -4,6 +4,8 @@ A column keeps its type if its values have one. Otherwise they are text, as in a
 no apostrophes, since no spreadsheet will run them.
 """
 
+import pickle
+import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -15,16 +17,37 @@ from mdpkit.base.output import as_json
 from mdpkit.base.text import spell
 from mdpkit.readers.parquet import load_pyarrow
 
+_BYTES_HELD = 2**26
+_ROWS_IN_A_GROUP = 2**19
+
 
 def write_parquet(batches: Iterable[Batch], out: BinaryIO) -> None:
-    """Write a table. It is held whole, since a column's type depends on all of its rows."""
+    """Write a table without holding it whole.
+
+    A column's type depends on all of its rows, so a long table waits in a temporary file.
+    """
     pyarrow = load_pyarrow()
-    chunks: dict[str, list[Any]] = {}
-    for batch in batches:
-        for name, column in batch.flat_columns().items():
-            chunks.setdefault(name, []).append(_arrow_array(column))
-    table = pyarrow.table({name: _joined(own) for name, own in chunks.items()})
-    pyarrow.parquet.write_table(table, out)
+    types: dict[str, dict[Any, None]] = {}
+    with tempfile.SpooledTemporaryFile(_BYTES_HELD) as waiting:
+        n_batches = 0
+        for batch in batches:
+            arrays = {name: _arrow_array(column) for name, column in batch.flat_columns().items()}
+            for name, array in arrays.items():
+                types.setdefault(name, {})[array.type] = None
+            pickle.dump(arrays, waiting)
+            n_batches += 1
+        waiting.seek(0)
+        schema = pyarrow.schema({name: _common_type(own) for name, own in types.items()})
+        with pyarrow.parquet.ParquetWriter(out, schema) as writer:
+            group, n_rows = [], 0
+            for position in range(n_batches):
+                arrays = pickle.load(waiting)
+                columns = [_as_type(arrays[field.name], field.type) for field in schema]
+                group.append(pyarrow.table(columns, schema=schema))
+                n_rows += len(group[-1])
+                if n_rows >= _ROWS_IN_A_GROUP or position == n_batches - 1:
+                    writer.write_table(pyarrow.concat_tables(group))
+                    group, n_rows = [], 0
 
 
 def _arrow_array(column: Column) -> Any:
@@ -56,12 +79,18 @@ def _text(item: Any) -> str | None:
     return as_json(item) if isinstance(item, list | dict) else spell(item)
 
 
-def _joined(chunks: list[Any]) -> Any:
-    """Return one column from its part in each batch, whose types may differ."""
+def _common_type(types: Iterable[Any]) -> Any:
+    """Return the type that holds a column's part in each batch, or failing that, text."""
     pyarrow = load_pyarrow()
-    tables = [pyarrow.table([chunk], names=["column"]) for chunk in chunks]
+    schemas = [pyarrow.schema({"column": each}) for each in types]
     try:
-        return pyarrow.concat_tables(tables, promote_options="permissive").column(0)
+        return pyarrow.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pyarrow.ArrowException:
-        texts = [list(map(_text, chunk.to_pylist())) for chunk in chunks]
-        return pyarrow.chunked_array(texts, pyarrow.string())
+        return pyarrow.string()
+
+
+def _as_type(array: Any, wanted: Any) -> Any:
+    pyarrow = load_pyarrow()
+    if wanted == pyarrow.string() != array.type:
+        return pyarrow.array(list(map(_text, array.to_pylist())), wanted)
+    return array.cast(wanted, safe=False)

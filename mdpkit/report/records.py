@@ -44,7 +44,8 @@ def for_json(value: Any) -> Any:
 
 def states_data(table: StateTable) -> dict[str, Any]:
     """Return the key `states` of a JSON result, and any keys that explain its actions."""
-    data: dict[str, Any] = {"states": json_rows(table.batches())}
+    comm = table.policy.mdp.comm
+    data: dict[str, Any] = {"states": comm.in_turn(json_rows(table.batches()))}
     if choices := choices_by_action(table.policy.mdp.actions):
         data["action_choices"] = choices
     if table.policy.ranks is None:
@@ -143,8 +144,10 @@ class Report:
         }
         if mdp.initial is not None:
             at_start = solution.values[mdp.initial > 0]
-            if len(at_start) > 1:
-                facts["initial_range"] = numbers(np.array([at_start.min(), at_start.max()]))
+            if mdp.comm.sum(len(at_start)) > 1:
+                lowest = mdp.comm.min(at_start.min(initial=np.inf))
+                highest = mdp.comm.max(at_start.max(initial=-np.inf))
+                facts["initial_range"] = numbers(np.array([lowest, highest]))
         if mdp.has_relative_tolerance and solution.is_optimal:
             facts["answer"] = number(solution.answer)
             if solution.answer_range is not None:
@@ -152,11 +155,11 @@ class Report:
         if self.optimum is not None:
             facts["optimal_initial_value"] = number(self.optimum.initial_value)
         if self.has_gaps:
-            facts["largest_gap"] = number(float(self.gaps().max()))
+            facts["largest_gap"] = number(mdp.comm.max(float(self.gaps().max(initial=-np.inf))))
         return facts | self.measured()
 
     def states(self, most: int | None = None, style: Style = "file") -> StateTable:
-        """Return the table of the first `most` states, or of all of them."""
+        """Return the table of the first `most` states or of all, as far as this rank has them."""
         solution = self.solution
         columns: dict[str, Array] = {}
         if not solution.is_optimal and most != 0:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from mdpkit.base.batches import Batch, write_batches
+from mdpkit.base.communicator import ALONE
 from mdpkit.base.errors import input_error
 from mdpkit.base.output import replacing, write_data
 from mdpkit.base.text import listing, quote
@@ -40,7 +41,8 @@ def save_result(result: object, name: str | os.PathLike[str]) -> None:
     if isinstance(result, Learning) and result.mdp is None:
         remedy = "Its `policy` is a plain dict, or a function that pickle can store."
         raise input_error("what was learned in an environment cannot be saved", remedy=remedy)
-    with replacing(path) as out:
+    comm = result.mdp.comm if isinstance(result, Solution) else ALONE
+    with replacing(path if comm.is_first else Path(os.devnull)) as out:
         if suffix == ".npz":
             write_policy(result.policy, out.buffer)
         elif suffix == ".json":
@@ -56,7 +58,7 @@ def write_policy(policy: Policy | Controller, out: BinaryIO) -> None:
     if isinstance(policy, Controller):
         write_compact_controller(policy, out)
     else:
-        write_compact(captured(policy), out)
+        write_compact(captured(policy), out, policy.mdp.comm)
 
 
 def _write_json(result: _Result, out: TextIO) -> None:

@@ -1,7 +1,7 @@
 """A solution as a table for people to read, and the pieces that other tables share with it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, TextIO
 
 import numpy as np
@@ -44,14 +44,14 @@ def write_table(report: Report, out: TextIO, most: int | None = None) -> None:
     if report.with_measures and report.with_distributions:
         write_distributions(solution, out)
     out.write("\n")
-    if solution.is_optimal and len(mdp.states.variables) >= 2 and n_shown:
+    if solution.is_optimal and len(mdp.states.variables) >= 2 and n_shown and mdp.share is None:
         from mdpkit.report.policy_map import write_map
 
         write_map(report.solution, out)
     actions = Spelling(mdp.states, mdp.actions, "table").actions if report.with_q else ()
     records = enumerate(report.states(n_shown, "table").records())
-    rows = [_row(report, state, record, actions) for state, record in records]
-    write_cells(rows, out, total=mdp.n_states)
+    own_rows = [_row(report, state, record, actions) for state, record in records]
+    write_cells(list(chain.from_iterable(mdp.comm.in_turn([own_rows]))), out, mdp.n_all_states)
 
     if solution.history:
         n_in_history = _SHOWN_IN_HISTORY if most is None else most
@@ -65,12 +65,12 @@ def shown_count(mdp: MDP, most: int | None) -> int:
     """Return how many states a table shows, given how many the user asked for, if any."""
     if most is not None:
         return most
-    return mdp.n_states if mdp.n_states <= _MOST_SHOWN_WHOLE else _SHOWN_OF_LONG_TABLE
+    return mdp.n_all_states if mdp.n_all_states <= _MOST_SHOWN_WHOLE else _SHOWN_OF_LONG_TABLE
 
 
 def title(mdp: MDP) -> str:
     """Return a table's first line: the model's name, size and criterion."""
-    facts = f"{counted(mdp.n_states, 'state')}, {mdp.criterion}"
+    facts = f"{counted(mdp.n_all_states, 'state')}, {mdp.criterion}"
     if mdp.timing is not None:
         facts += " in continuous time"
     if mdp.objective == "cost":
@@ -168,7 +168,7 @@ def _write_draws(solution: Solution, out: TextIO) -> None:
 
 def _initial_value_line(report: Report, initial: Array) -> str:
     solution = report.solution
-    error = float(solution.errors[initial > 0].max())
+    error = solution.mdp.comm.max_abs(solution.errors[initial > 0])
     line = f"value at the start: {_value(solution, solution.initial_value, error) or 'no limit'}"
     if solution.mdp.has_relative_tolerance:
         initial_range = report.summary().get("initial_range")

@@ -21,6 +21,7 @@ def captured(policy: Policy) -> SavedPolicy:
         else:
             is_taken[policy.action_indices(time)] = True
     is_taken[-1] = False
+    is_taken = mdp.comm.any_each(is_taken)
     names = Names(mdp.actions).names
     taken = np.flatnonzero(is_taken).tolist()
     actions = [with_choices(names[at], choices_of(mdp.actions[at])) for at in taken]

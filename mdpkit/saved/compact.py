@@ -9,20 +9,22 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, lengths_of, offsets_of
-from mdpkit.base.columns import Coded
-from mdpkit.base.errors import input_error
-from mdpkit.base.limits import Limits
-from mdpkit.base.names import Name, Names
-from mdpkit.model.hidden.controller import Controller, controller_of
-from mdpkit.model.states import NamedStates, States, VariableStates, choices_of
-from mdpkit.readers.archives import (
+from mdpkit.base.archives import (
     MODEL_HEADER,
     POLICY_HEADER,
     refusing_damage,
     unpack,
     unpacked_sizes,
 )
+from mdpkit.base.arrays import Array, lengths_of, offsets_of
+from mdpkit.base.columns import Coded
+from mdpkit.base.communicator import ALONE, Communicator
+from mdpkit.base.errors import input_error
+from mdpkit.base.limits import Limits
+from mdpkit.base.names import Name, Names
+from mdpkit.base.streamed_arrays import Streamed, write_archive
+from mdpkit.model.hidden.controller import Controller, controller_of
+from mdpkit.model.states import NamedStates, States, VariableStates, choices_of
 from mdpkit.readers.npz_states import described, variable_states
 from mdpkit.saved.controllers import checked_observations
 from mdpkit.saved.decisions import Decisions, with_choices
@@ -35,8 +37,11 @@ FORMAT_VERSION = 1
 _REMEDY = "Write one with `mdpkit solve SPEC -o FILE.npz`, or with solution.save."
 
 
-def write_compact(policy: SavedPolicy, out: BinaryIO) -> None:
-    """Write the archive, for a policy whose draws are numbered in the order of its `codes`."""
+def write_compact(policy: SavedPolicy, out: BinaryIO, comm: Communicator) -> None:
+    """Write the archive, for a policy whose draws are numbered in the order of its `codes`.
+
+    Each rank of a distributed model gives the policy of its own states.
+    """
     states, decisions = policy.states, policy.decisions
     header: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
@@ -46,17 +51,19 @@ def write_compact(policy: SavedPolicy, out: BinaryIO) -> None:
     }
     # Every draw has one code in the file, where it is told from the others by its place.
     codes = np.minimum(policy.codes, decisions.first_draw) if decisions.n_draws else policy.codes
-    arrays: dict[str, Any] = {"decisions": _narrow(codes)}
+    arrays = {"decisions": Streamed.joined(_narrow(codes), comm)}
     if isinstance(states, VariableStates):
-        description, arrays["state_steps"] = described(states)
+        earlier = np.concatenate([states.keys[:0], *comm.gather(states.keys[-1:])[: comm.rank]])
+        description, steps = described(states, after=earlier[-1:])
+        arrays["state_steps"] = Streamed.side_by_side(steps, comm)
         header |= description
     elif not (isinstance(states, NamedStates) and states.are_numbered):
         header["states"] = states.names_at(np.arange(len(states)))
-    if decisions.n_draws:
-        arrays["draw_sizes"] = _narrow(lengths_of(decisions.offsets))
-        arrays["draw_actions"] = _narrow(decisions.drawn)
-        arrays["draw_probabilities"] = decisions.probabilities
-    _write_archive(header, arrays, out)
+    if comm.any(decisions.n_draws):
+        arrays["draw_sizes"] = Streamed.joined(_narrow(lengths_of(decisions.offsets)), comm)
+        arrays["draw_actions"] = Streamed.joined(_narrow(decisions.drawn), comm)
+        arrays["draw_probabilities"] = Streamed.joined(decisions.probabilities, comm)
+    _write_archive(header, arrays, out, comm)
 
 
 def write_compact_controller(controller: Controller, out: BinaryIO) -> None:
@@ -73,12 +80,15 @@ def write_compact_controller(controller: Controller, out: BinaryIO) -> None:
         "edge_observations": controller.edge_observations,
         "edge_targets": controller.edge_targets,
     }
-    _write_archive(header, {name: _narrow(array) for name, array in arrays.items()}, out)
+    streamed = {name: Streamed.joined(_narrow(array), ALONE) for name, array in arrays.items()}
+    _write_archive(header, streamed, out, ALONE)
 
 
-def _write_archive(header: Mapping[str, Any], arrays: dict[str, Any], out: BinaryIO) -> None:
-    arrays[POLICY_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    np.savez_compressed(out, **arrays)
+def _write_archive(
+    header: Mapping[str, Any], arrays: dict[str, Streamed], out: BinaryIO, comm: Communicator
+) -> None:
+    arrays[POLICY_HEADER] = Streamed.of_text(json.dumps(header))
+    write_archive(arrays, out, comm, is_compressed=True)
 
 
 def _narrow(counts: Array) -> Array:

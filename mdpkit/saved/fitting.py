@@ -51,7 +51,7 @@ def read_policy(path: Path, mdp: MDP, encoding: str | None = None) -> Policy:
 def fitted(saved: SavedPolicy, mdp: MDP) -> Policy:
     """Make the same choices in a model. As for a `Policy`, states that it lacks are passed over."""
     states = _states(columns_of(saved.states), mdp)
-    shared = np.flatnonzero(states.indices >= 0)
+    shared = np.flatnonzero(mdp.comm.any_each(states.indices >= 0))
     if not len(shared):
         example = saved.states.label(0)
         raise input_error(f"the model has none of the policy's states, such as {example}")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mdpkit.base.archives import is_archive_of_arrays
 from mdpkit.base.errors import input_error
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.source import Source, locating
 from mdpkit.base.text import quote
 from mdpkit.model.hidden.controller import Controller
-from mdpkit.readers.archives import is_archive_of_arrays
 from mdpkit.readers.files import (
     WORKBOOK_SUFFIXES,
     parse,

@@ -10,10 +10,14 @@ from numpy.typing import ArrayLike
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import Problems, input_error
 from mdpkit.base.text import listing, quote
+from mdpkit.model.criterion import TimeHorizon
+from mdpkit.model.distributed import DistributedMDP, refuse_distributed
 from mdpkit.model.hidden.controller import TO_SEE_THE_STATE
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.labels import in_order
 from mdpkit.model.mdp import MDP
+from mdpkit.model.properties import Properties
+from mdpkit.solvers.methods.base import Method
 
 
 def check_observed(given: object, job: str) -> None:
@@ -37,10 +41,34 @@ def check_model(mdp: object, job: str | None = None) -> None:
     """Refuse anything but an MDP with a criterion. `job` names a function that takes no POMDP."""
     if job is not None:
         check_observed(mdp, job)
+    if isinstance(mdp, DistributedMDP):
+        refuse_distributed(job or "this")
     if not isinstance(mdp, MDP):
         message = f"an MDP is needed, not {type(mdp).__name__}"
         raise input_error(message, remedy="Make one with load or from_spec.")
     mdp.check_criterion()
+
+
+def check_can_distribute(name: str, method: Method, *, history: bool) -> None:
+    """Refuse the settings that need a whole model or whole vectors. `name` is the method's."""
+    if method.needs_whole_model:
+        refuse_distributed(f"the method {name}", remedy="Use auto.")
+    if history:
+        refuse_distributed("a history")
+
+
+def check_can_checkpoint(mdp: MDP) -> None:
+    """Refuse a model whose solve is not one run of values that could be resumed."""
+    refused = {
+        "a compound property": isinstance(mdp.criterion, Properties),
+        "a property with a bound on its steps": mdp.has_relative_tolerance and mdp.horizon,
+        "a horizon in continuous time": isinstance(mdp.criterion, TimeHorizon),
+        "constraints": mdp.question.constraints,
+        "logit choice": mdp.question.logit is not None,
+    }
+    for what, is_given in refused.items():
+        if is_given:
+            raise input_error(f"there are no checkpoints for {what}", remedy="Leave it out.")
 
 
 def check_settings(

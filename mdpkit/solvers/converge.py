@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, freeze, max_abs
+from mdpkit.base.arrays import Array, freeze
 from mdpkit.base.errors import LimitError
 from mdpkit.solvers.methods.auto import Auto
 from mdpkit.solvers.methods.base import GaveUp, Method, checked_proposals
@@ -35,7 +35,7 @@ def converge(
     The method's own backups say only when a proof is worth trying. The proofs get nothing from it
     but values.
     """
-    if not operator.n_rows:
+    if not operator.whole.n_rows:
         return unproved(operator, operator.terminal_values)  # All are terminal, and so exact.
     bounds, stagnation = ResidualBounds(operator), StagnationMonitor(operator)
     bound_to_show = _bound_for_observers(operator)
@@ -52,6 +52,7 @@ def converge(
             check_finite(backup.size, name)
             rows = backup.greedy_rows if proposal.policy_rows is None else proposal.policy_rows
             monitor.count(name, proposal.values, rows, partial(bound_to_show, values))
+            monitor.keep(partial(np.asarray, backup.new_values))
             if bounds.shortfall(backup, SHARE * options.tolerance) <= worth_proving:
                 if bounds.applies:
                     answer: BoundedValues | None = bounds.prove(values)
@@ -96,7 +97,7 @@ def _best_proof(
     operator = bounds.operator
     answer = bounds.prove(values)
     may_work_on = not (is_cut_short or options.is_rough)
-    has_no_bound = max_abs(answer.errors) == np.inf
+    has_no_bound = operator.comm.max_abs(answer.errors) == np.inf
     if not monitor.out_of_time() and (has_no_bound or not is_cut_short):
         refined = refine_and_bound(
             operator, values, search, options, monitor, may_correct=may_work_on

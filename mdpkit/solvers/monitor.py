@@ -16,8 +16,10 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, max_abs
 from mdpkit.base.clock import whole_limit
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.log import log
 from mdpkit.base.text import counted
+from mdpkit.solvers.checkpoints import Checkpoint, Saved
 from mdpkit.solvers.transforms.base import Transform
 
 Choice = Literal[
@@ -30,6 +32,7 @@ Choice = Literal[
     "product",
     "refinement",
     "decimals",
+    "checkpoint",
 ]
 
 
@@ -86,10 +89,13 @@ class Monitor:
     transforms: tuple[Transform, ...] = ()
     """What leads from the problem being solved back to the user's, innermost first."""
     is_aside: bool = False
+    comm: Communicator = ALONE
+    """The ranks, whose clocks differ, but which must all stop at the same point."""
+    checkpoint: Checkpoint | None = None
 
     def aside(self) -> Monitor:
         """A monitor for work on the side, which shares only the clock."""
-        return Monitor(time_limit=self.time_limit, started=self.started, is_aside=True)
+        return Monitor(None, self.time_limit, started=self.started, is_aside=True, comm=self.comm)
 
     def through(self, transform: Transform) -> Monitor:
         """The monitor for a reduced problem. What it records is lifted back to this one."""
@@ -121,17 +127,25 @@ class Monitor:
         record.iterations += iterations
         record.method = method
         is_due = seconds >= record.progress_shown_at + self.progress_interval
-        progress = self.progress if is_due else None
-        if progress is None and not self.keeps_history:
+        is_shown = self.comm.any(is_due and self.progress is not None)
+        if not (is_shown or self.keeps_history):
             return
         values, bound = self._lifted(values, error_bound())
         if self.keeps_history:
             for transform in self.transforms:
                 policy_rows = transform.lift_policy(policy_rows)
             record.history.append(Snapshot(values.copy(), policy_rows.copy(), bound))
-        if progress is not None:
+        if is_shown and self.progress is not None:
             record.progress_shown_at = seconds
-            progress(Progress(record.iterations, bound, seconds))
+            self.progress(Progress(record.iterations, bound, seconds))
+
+    def keep(self, current_values: Callable[[], Array]) -> None:
+        """Save the values to any checkpoint, if that is due or a limit has been reached."""
+        if self.checkpoint is not None and (self.checkpoint.is_due() or self.why_stop()):
+            values = current_values()
+            for transform in self.transforms:
+                values = transform.lift_values(values)
+            self.checkpoint.save(Saved(values))
 
     def _lifted(self, values: Array, error_bound: float) -> tuple[Array, float]:
         for transform in self.transforms:
@@ -150,7 +164,7 @@ class Monitor:
 
     def out_of_time(self) -> str | None:
         """The failure to report if the time is up, or else None."""
-        if self.seconds_left > 0:
+        if self.time_limit is None or self.comm.all(self.seconds_left > 0):
             return None
         return f"the time limit of {whole_limit(self.time_limit):g} s was reached"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.arrays import Array
 from mdpkit.solvers.proofs.bounded import BoundedValues
 
 DEFAULT_TOLERANCE = 1e-8
@@ -52,16 +52,16 @@ class Options:
 
     def shortfall(self, answer: BoundedValues) -> float:
         """How many times too large the worst error is. Up to 1, the tolerance is met."""
-        return max_abs(answer.errors / self.allowed(answer.values))
+        return answer.comm.max_abs(answer.errors / self.allowed(answer.values))
 
     def is_met(self, answer: BoundedValues, share: float = 1.0) -> bool:
         """Whether every error is within this share of what is allowed."""
-        return bool((answer.errors <= share * self.allowed(answer.values)).all())
+        return answer.comm.all((answer.errors <= share * self.allowed(answer.values)).all())
 
     def is_met_relaxed(self, answer: BoundedValues) -> bool:
         """Whether every error is within the tolerance times the largest finite value."""
-        largest = max_abs(answer.values[np.isfinite(answer.values)])
-        return max_abs(answer.errors) <= self.tolerance * largest
+        largest = answer.comm.max_abs(answer.values[np.isfinite(answer.values)])
+        return answer.comm.max_abs(answer.errors) <= self.tolerance * largest
 
     def judged(self, answer: BoundedValues, out_of_time: str | None = None) -> BoundedValues:
         """The answer with a failure if, and only if, it misses the tolerance.

@@ -24,11 +24,13 @@ from mdpkit.model.policy_input import (
 from mdpkit.model.schedules import at_all_times
 from mdpkit.model.time_varying import action_sets, choices_at
 from mdpkit.saved.policy import SavedPolicy
+from mdpkit.solvers.distributed import DistributedSolution, own_part
 from mdpkit.solvers.solution import Solution
 
 PolicyLike = (
     Policy
     | Solution
+    | DistributedSolution
     | SavedPolicy
     | str
     | os.PathLike[str]
@@ -45,6 +47,8 @@ def policy_of_form(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solut
         from mdpkit.saved.controllers import needs_observations
 
         raise needs_observations("this policy")
+    if isinstance(policy, DistributedSolution):
+        policy = own_part(policy, mdp)
     if isinstance(policy, Solution):
         policy = policy.policy
     if isinstance(policy, Policy):
@@ -110,4 +114,5 @@ def _named_policy(mdp: MDP, name: str | None, optimise: Callable[[MDP], Solution
 def _has_choices(mdp: MDP) -> bool:
     """Whether any state has several actions at one time."""
     times = range(1 if action_sets(mdp) is None else mdp.horizon or 1)
-    return any(np.diff(choices_at(mdp, time).state_offsets).max() > 1 for time in times)
+    most = (np.diff(choices_at(mdp, time).state_offsets).max(initial=0) for time in times)
+    return mdp.comm.any(any(count > 1 for count in most))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.arrays import Array
 from mdpkit.solvers.methods.base import Method
 from mdpkit.solvers.methods.search import search_until
 from mdpkit.solvers.monitor import Monitor
@@ -92,7 +92,7 @@ class _Refiner:
         operator, proof = estimate.operator, MarginProof(estimate)
         own_excess = operator.chosen(proof.excess, proof.policy_rows)
         sizes = np.maximum(1.0, np.abs(proof.values)) if operator.discount == 1 else 1.0
-        slack = own_excess / 2 + min(least_slack, max_abs(own_excess / sizes)) * sizes
+        slack = own_excess / 2 + min(least_slack, operator.comm.max_abs(own_excess / sizes)) * sizes
         # This leaves room for the rounding of a margin as large as the tolerance allows.
         slack += 8 * operator.rounding * self.options.fine_tolerance * np.abs(proof.values)
         problem = operator.with_rewards(proof.excess + np.repeat(slack, operator.row_counts))
@@ -105,7 +105,7 @@ class _Refiner:
 
         def is_done(backup: Backup) -> bool:
             noise = problem.rounding * np.abs(backup.values)
-            return bool((np.abs(backup.residual) <= goal + noise).all())
+            return backup.comm.all((np.abs(backup.residual) <= goal + noise).all())
 
         options = replace(self.options.for_subproblem(), residual_goal=goal, is_start_close=True)
         last = search_until(is_done, problem, self.search, options, self.monitor.aside())

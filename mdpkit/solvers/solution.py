@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs, pieces
+from mdpkit.base.arrays import Array, pieces
 from mdpkit.base.batches import Batch
 from mdpkit.base.text import counted
 from mdpkit.model.criterion import Average, CriterionName, Objective
@@ -22,7 +22,7 @@ from mdpkit.model.states import Name, States
 from mdpkit.model.time_varying import spread
 from mdpkit.solvers.criteria.measures.reported import Measured
 from mdpkit.solvers.monitor import Decision
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.saving import Saveable
 from mdpkit.solvers.ties import tie_floor
 
@@ -104,7 +104,7 @@ class Solution(Measured, Displayed, Saveable):
     @cached_property
     def error_bound(self) -> float:
         """A proven bound on the largest absolute error of any finite value."""
-        return max_abs(self.errors)
+        return self.mdp.comm.max_abs(self.errors)
 
     @cached_property
     def initial_value(self) -> float | None:
@@ -140,10 +140,10 @@ class Solution(Measured, Displayed, Saveable):
             probabilities: One for each state.
         """
         possible = np.flatnonzero(probabilities)
-        values = self.values[possible]
-        if values.max() == np.inf and values.min() == -np.inf:
+        values, comm = self.values[possible], self.mdp.comm
+        if comm.any((values == np.inf).any()) and comm.any((values == -np.inf).any()):
             return None
-        return float(probabilities[possible] @ values)
+        return comm.sum(float(probabilities[possible] @ values))
 
     @property
     def bias(self) -> Array | None:
@@ -256,7 +256,7 @@ class Solution(Measured, Displayed, Saveable):
             return tied
         with np.errstate(all="ignore"):
             needs_all = mdp.is_average or mdp.depends_on_time or self.known_q is not None
-            if needs_all or n_states >= mdp.n_states:
+            if needs_all or mdp.comm.all(n_states >= mdp.n_states):
                 q = self._q[:n_rows]
             else:
                 q = operator.restricted(np.arange(n_rows)).q(mdp.sign * self.next_values)
@@ -332,6 +332,8 @@ class Solution(Measured, Displayed, Saveable):
         mdp, timed = self.mdp, self.at_own_times()
         if self.bias is not None:
             figures = {"bias": self.bias} | figures
+        if most is not None:
+            most = max(0, most - mdp.own_states.start)
         count = mdp.n_states if most is None else min(most, mdp.n_states)
         own = None if timed.times is None else OwnTimes(timed.times, timed.values, timed.policy)
         tied = self._tied_until(count) if self.is_optimal else None
@@ -350,7 +352,7 @@ class Solution(Measured, Displayed, Saveable):
         return self.state_table(figures, False, most, "python").flat_table()
 
     def __repr__(self) -> str:
-        facts = [counted(self.mdp.n_states, "state"), str(self.mdp.criterion)]
+        facts = [counted(self.mdp.n_all_states, "state"), str(self.mdp.criterion)]
         facts.append(f"{self.method} in {counted(self.iterations, 'iteration')}")
         if self.initial_value is not None:
             facts.append(f"initial_value={self.initial_value:.10g}")

@@ -1,20 +1,30 @@
 """`solve` and `evaluate`: from a model to a `Problem`, and from its result to a `Solution`."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.base.arrays import Array, freeze
 from mdpkit.base.errors import input_error
+from mdpkit.base.text import quote
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.model.criterion import TimeHorizon
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import Policy
+from mdpkit.model.policy import Policy, alike_on_all_ranks
 from mdpkit.model.properties import Properties
-from mdpkit.solvers.arguments import check_model, check_settings, checked_guess
+from mdpkit.solvers.arguments import (
+    check_can_checkpoint,
+    check_can_distribute,
+    check_model,
+    check_settings,
+    checked_guess,
+)
+from mdpkit.solvers.checkpoints import Checkpoint, Saved
 from mdpkit.solvers.criteria.problem import CriterionResult, Problem
 from mdpkit.solvers.criteria.small_values import solve_at_own_scale
 from mdpkit.solvers.errors import NoLimit
@@ -30,7 +40,7 @@ from mdpkit.solvers.methods.registry import (
     named_method,
 )
 from mdpkit.solvers.monitor import Monitor, Progress
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 from mdpkit.solvers.options import DEFAULT_TOLERANCE, Options
 from mdpkit.solvers.policy_forms import PolicyLike, policy_of_form
 from mdpkit.solvers.solution import Iteration, Solution, converged
@@ -50,6 +60,7 @@ def solve(
     history: bool = False,
     threads: int | None = None,
     tuning: Tuning = DEFAULT_TUNING,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Solution:
     """Find the optimal values and policy of an MDP. `mdpkit.solve` explains the arguments."""
     has_properties = isinstance(mdp, MDP) and isinstance(mdp.criterion, Properties)
@@ -57,6 +68,7 @@ def solve(
         check_model(mdp)
     check_settings(tolerance, max_iterations, time_limit, threads, progress_interval)
     name, chosen = named_method(method, METHODS)
+    path = _checked_for(mdp, name, chosen, history, checkpoint)
     if has_properties:
         from mdpkit.solvers.properties.answers import answer_properties
 
@@ -80,8 +92,10 @@ def solve(
     else:
         guess = None if start is None else checked_guess(mdp, start)
     options = Options(float(tolerance))
-    monitor = Monitor(max_iterations, time_limit, progress, progress_interval, history)
-    return _Request(name, chosen, options, monitor, threads, tuning).solve(mdp, guess)
+    limits = max_iterations, time_limit
+    monitor = Monitor(*limits, progress, progress_interval, history, comm=mdp.comm)
+    with mdp.comm.together():
+        return _Request(name, chosen, options, monitor, threads, tuning, path).solve(mdp, guess)
 
 
 def evaluate(
@@ -97,6 +111,7 @@ def evaluate(
     history: bool = False,
     threads: int | None = None,
     tuning: Tuning = DEFAULT_TUNING,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Solution:
     """Find the values of a policy in an MDP. `mdpkit.evaluate` explains the arguments."""
     check_model(mdp)
@@ -105,13 +120,30 @@ def evaluate(
     if mdp.horizon is not None:
         name, chosen = named_method(BackwardInduction(), METHODS)
     check_solves(chosen, mdp.criterion)
+    path = _checked_for(mdp, name, chosen, history, checkpoint)
     options = Options(float(tolerance))
-    monitor = Monitor(max_iterations, time_limit, progress, progress_interval, history)
+    limits = max_iterations, time_limit
+    monitor = Monitor(*limits, progress, progress_interval, history, comm=mdp.comm)
     optimise = partial(
         solve, tolerance=tolerance, time_limit=time_limit, threads=threads, tuning=tuning
     )
     followed = as_policy(mdp, policy, optimise)
-    return _Request(name, chosen, options, monitor, threads, tuning).evaluate(followed)
+    with mdp.comm.together():
+        return _Request(name, chosen, options, monitor, threads, tuning, path).evaluate(followed)
+
+
+def _checked_for(
+    mdp: MDP, name: str, method: Method, history: bool, checkpoint: str | os.PathLike[str] | None
+) -> Path | None:
+    """Refuse the settings that do not suit this model, and return the path of the checkpoint."""
+    if mdp.comm.is_distributed:
+        check_can_distribute(name, method, history=history)
+    if checkpoint is None:
+        return None
+    if not isinstance(checkpoint, str | os.PathLike):
+        raise input_error(f"checkpoint must be the path of a file, not {quote(checkpoint)}")
+    check_can_checkpoint(mdp)
+    return Path(checkpoint)
 
 
 @dataclass(frozen=True)
@@ -124,6 +156,7 @@ class _Request:
     monitor: Monitor
     threads: int | None
     tuning: Tuning
+    checkpoint: Path | None
 
     def solve(self, mdp: MDP, guess: Array | None) -> Solution:
         """The optimum. The guess is of the values, in rewards."""
@@ -146,15 +179,27 @@ class _Request:
 
     def _by_criterion(self, mdp: MDP, followed: Policy | None, guess: Array | None) -> Solution:
         name, options, monitor = self.name, self.options, self.monitor
+        if self.checkpoint is not None:
+            checkpoint = Checkpoint(self.checkpoint, mdp, followed, self.tuning)
+            monitor = replace(monitor, checkpoint=checkpoint)
+            if checkpoint.is_resumed:
+                monitor.decide("checkpoint", f"resuming from {self.checkpoint}")
+            if mdp.horizon is None and (saved := checkpoint.take()):
+                guess = np.where(np.isfinite(saved.values), saved.values, 0.0)
+                del saved
         with solving(mdp.at_time(0), self.threads, self.tuning, monitor.deadline) as operator:
             problem = Problem.of(mdp, operator, followed, guess)
             if mdp.question.logit is not None:
                 return _with_logit(mdp, problem, name, self.method, options, monitor)
             result = _result(mdp, problem, self.method, options, monitor)
+        if monitor.checkpoint is not None and mdp.horizon is None and not result.answer.failure:
+            final = result.answer.values if result.next_values is None else result.next_values
+            monitor.checkpoint.save(Saved(final))
         if name == "auto":
             name = monitor.record.method or PolicyIteration.name
             if followed is not None:
-                name = "direct" if name == PolicyIteration.name else "iterative"
+                is_direct = name == PolicyIteration.name and not mdp.comm.is_distributed
+                name = "direct" if is_direct else "iterative"
         return _solution(mdp, followed, result, name, options, monitor)
 
     def _in_continuous_time(
@@ -178,7 +223,8 @@ class _Request:
 
 def as_policy(mdp: MDP, policy: PolicyLike, optimise: Callable[[MDP], Solution] = solve) -> Policy:
     """The policy that any of `evaluate`'s forms stands for. `optimise` finds the optimal one."""
-    return policy_of_form(mdp, policy, optimise)
+    with mdp.comm.together():
+        return alike_on_all_ranks(policy_of_form(mdp, policy, optimise))
 
 
 def _result(

@@ -58,7 +58,7 @@ class StagnationMonitor:
     def _see_near_rounding(self, backup: Backup) -> None:
         """The largest values are done, but small ones that they do not touch may still improve."""
         sizes = np.maximum(np.abs(backup.new_values), min(1.0, backup.size) or 1.0)
-        residual = float((np.abs(backup.residual) / sizes).max())
+        residual = backup.comm.max_abs(backup.residual / sizes)
         if residual < 0.9 * self._least_residual:
             self._least_residual, self._least_at = residual, self._count
         is_long_since_progress = self._count > 1.1 * self._least_at + 5
@@ -70,10 +70,11 @@ class StagnationMonitor:
             return 0.0
         half, contraction = self._count / 2, 1 - self._operator.discount
         rate = math.log(self._span_at_check / span) / half if self._span_at_check else 0.0
-        if half * contraction > _SURE_CONTRACTION * self._operator.n_states and rate * half < 1:
+        n_states = self._operator.whole.n_states
+        if half * contraction > _SURE_CONTRACTION * n_states and rate * half < 1:
             return math.inf
         # Values can take a sweep for each state to cross the graph, with no fall in the residual.
-        if self._count < 4 * self._operator.n_states:
+        if self._count < 4 * n_states:
             return 0.0
         rate = max(rate, contraction)
         return _NEPERS_TO_GAIN / rate if rate > 0 else math.inf

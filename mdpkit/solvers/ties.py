@@ -41,8 +41,8 @@ def first_tied(
     is_tied = _tied_rows(operator, answer, passed_over)
     first = first_in_rows(is_tied, operator.offsets)
     np.copyto(first, answer.policy_rows, where=first < 0)
-    is_large = operator.n_entries >= operator.tuning.ties_by_backup_from
-    if not is_large or np.array_equal(first, answer.policy_rows):
+    is_large = operator.whole.n_entries >= operator.tuning.ties_by_backup_from
+    if not is_large or operator.comm.all(np.array_equal(first, answer.policy_rows)):
         return FirstTied(first, False)
     return _first_keeping_floor(operator, answer, options, first, is_tied)
 
@@ -74,21 +74,21 @@ def _first_keeping_floor(
     A tied row then counts only if it keeps a floor that is as far below the values as the tolerance
     allows. The floor follows the shape of the errors, which the proved policy is known to keep.
     """
-    is_finite = np.isfinite(answer.values)
+    comm, is_finite = operator.comm, np.isfinite(answer.values)
     floor = np.where(is_finite, answer.values, 0.0)
     room = np.min(options.allowed(floor) / answer.errors, where=answer.errors > 0, initial=1e6)
-    floor -= 0.99 * room * answer.errors
+    floor -= 0.99 * comm.min(room) * answer.errors
     is_open = (first != answer.policy_rows) | ~states_keeping(operator, floor, answer.policy_rows)
     is_open &= is_finite & operator.nonterminal
 
     keeps = is_tied & np.repeat(is_open, operator.row_counts)
     # A batch of rows is copied in order to be tested, so the batches are kept to a share of all.
     batch = max(operator.n_rows // _BATCHES, operator.tuning.rows_at_once)
-    n_batches = 1 + np.count_nonzero(keeps) // batch
+    n_batches = 1 + int(comm.max(int(np.count_nonzero(keeps)))) // batch
     for rows in np.array_split(np.flatnonzero(keeps), n_batches):
         keeps[rows] = rows_keeping(operator, floor, rows)
     first_keeping = first_in_rows(keeps, operator.offsets)
-    if (is_open & (first_keeping < 0)).any():
+    if comm.any((is_open & (first_keeping < 0)).any()):
         return FirstTied(first, False)
     np.copyto(first, first_keeping, where=is_open)
     return FirstTied(first, True)
@@ -104,20 +104,20 @@ def prefer_first(
 
     `earned_by` gives a policy's own values with their bounds.
     """
-    rows = first.policy_rows
+    rows, comm = first.policy_rows, answer.comm
     if first.is_proved:
         return replace(answer, policy_rows=rows)
     allowed = options.allowed(np.where(np.isfinite(answer.values), answer.values, 0.0))
     needed = answer.values - np.where(answer.errors <= allowed, allowed, 2 * answer.errors)
     for _ in range(_ATTEMPTS):
         is_changed = rows != answer.policy_rows
-        if not is_changed.any():
+        if not comm.any(is_changed.any()):
             break
         earned = earned_by(rows)
         falls_short = ~(earned.values - earned.errors >= needed)
-        if not falls_short.any():
+        if not comm.any(falls_short.any()):
             return replace(answer, policy_rows=rows)
-        if not (falls_short & is_changed).any():
+        if not comm.any((falls_short & is_changed).any()):
             break
         rows = np.where(falls_short, answer.policy_rows, rows)
     return answer

@@ -17,7 +17,7 @@ from mdpkit.solvers.criteria.finite_horizon import solve_finite_horizon
 from mdpkit.solvers.criteria.problem import Problem
 from mdpkit.solvers.logit import soft_induction
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 from mdpkit.solvers.options import Options
 from mdpkit.solvers.proofs.horizon import Stage
 
@@ -38,17 +38,17 @@ def only_times(mdp: MDP) -> Array | None:
     """
     if mdp.horizon is None or mdp.initial is None:
         return None
-    times, now = np.full(mdp.n_states, -1), np.flatnonzero(mdp.initial)
+    times, now, comm = np.full(mdp.n_states, -1), np.flatnonzero(mdp.initial), mdp.comm
     for time in range(mdp.horizon + 1):
         now = now[~mdp.terminal[now]]
         is_new = times[now] < 0
-        if time < mdp.horizon and not is_new.all():
+        if time < mdp.horizon and not comm.all(is_new.all()):
             return None
         times[now[is_new]] = time
-        if not len(now) or time == mdp.horizon:
+        if not comm.any(len(now)) or time == mdp.horizon:
             break
         now = mdp.at_time(time).successors(now)
-    has_later_decision = ((times > 0) & (times < mdp.horizon)).any()
+    has_later_decision = comm.any(((times > 0) & (times < mdp.horizon)).any())
     return np.maximum(times, 0) if has_later_decision else None
 
 
@@ -81,7 +81,8 @@ def values_at(mdp: MDP, policy: Policy | None, times: Array, tolerance: float) -
         q = spread(mdp, stage.time, stage.q, np.nan)
         np.copyto(kept.q, q, where=row_times == stage.time)
 
-    repeat_induction(mdp, policy, tolerance, keep, set(np.unique(times).tolist()))
+    used = np.concatenate(mdp.comm.gather(np.unique(times)))
+    repeat_induction(mdp, policy, tolerance, keep, set(used.tolist()))
     return kept
 
 

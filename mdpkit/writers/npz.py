@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.base.archives import MODEL_HEADER
 from mdpkit.base.arrays import Array
 from mdpkit.base.output import replacing
 from mdpkit.model.criterion import Total, keywords_of
@@ -20,7 +21,6 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.states import VariableStates
 from mdpkit.model.timing import Events, Timing
-from mdpkit.readers.archives import MODEL_HEADER
 from mdpkit.readers.marks import MARK, marked_by_index
 from mdpkit.readers.npz import (
     FORMAT_VERSION,

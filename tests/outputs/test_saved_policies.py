@@ -397,12 +397,12 @@ def test_a_policy_is_not_taken_for_a_model_nor_the_reverse(tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def fill_the_disk(out, **arrays):
+    def fill_the_disk(out, header):
         out.write(b"half")
         raise OSError(28, "No space left on device")
 
     (tmp_path / "policy.npz").write_text("old")
-    monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fill_the_disk)
     with pytest.raises(mdpkit.SpecError, match="No space left"):
         solved("forest").save(tmp_path / "policy.npz")
     with pytest.raises(mdpkit.SpecError, match="gives no format"):

@@ -15,7 +15,7 @@ from mdpkit.model.graphs.end_components import end_components_of
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.solvers.criteria.best_bias import keeps_gain
 from mdpkit.solvers.linear.occupancy import occupancy_measure
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.proofs.gain import prove_common_gain
 
 NO_PRODUCT = mdpkit.Limits(max_transitions=1)

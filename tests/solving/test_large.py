@@ -13,7 +13,7 @@ import mdpkit
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.model.graphs.tarjan import depth_first
 from mdpkit.solvers.linear.bicgstab import bicgstab
-from mdpkit.solvers.operators.sparse import operator_of, solving
+from mdpkit.solvers.operators.of_models import operator_of, solving
 
 MARSH = """
 discount = 0.999

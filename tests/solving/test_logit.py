@@ -8,7 +8,7 @@ import pytest
 
 import mdpkit
 from mdpkit.report.sampling import step_rows
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.proofs.logit import LogitChoice, discounted_errors
 from tests.support.models import compiled, listed, random_listed
 

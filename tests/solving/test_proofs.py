@@ -18,7 +18,7 @@ from mdpkit.solvers.linear.proper import make_proper
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Backup
 from mdpkit.solvers.operators.components import EndComponentProblem
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.precise.answers import precise_values
 from mdpkit.solvers.precise.operator import PreciseOperator, decimals, with_digits
 from mdpkit.solvers.precise.proof import Bracket

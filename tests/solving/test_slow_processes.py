@@ -14,7 +14,7 @@ import mdpkit
 from mdpkit.solvers.criteria.measures.chain import Chain
 from mdpkit.solvers.criteria.measures.visits import Visits
 from mdpkit.solvers.linear.pushing import pushed_visits
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 
 TWO_REGIMES = """
 average = true

@@ -1,14 +1,18 @@
 """Compiling a spec's data into an `MDP` or a `POMDP`, by the form that it has."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from typing import Any
 
 from mdpkit.base.clock import checkpoint
+from mdpkit.base.communicator import Communicator
 from mdpkit.base.errors import ROOT, SpecError, input_error
 from mdpkit.base.limits import Limits
 from mdpkit.base.source import Source
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.scope import Scope
+from mdpkit.model.distributed import ONLY_RULES, refuse_distributed
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.readers.files import without_collection
@@ -25,6 +29,7 @@ def compile_spec(
     csv_rows: Source | None,
     read_tables: Callable[[], dict[str, Any]],
     tuning: Tuning,
+    comm: Communicator,
     *,
     observed: bool = False,
 ) -> MDP | POMDP:
@@ -38,6 +43,7 @@ def compile_spec(
         csv_rows: The text of the CSV file that `transitions` names, if it names one.
         read_tables: Gives the tables under `[data]`. It is called after the keys are checked.
         tuning: Sets the size of the pieces in which the rule form is evaluated.
+        comm: The ranks that compile it. If it is distributed, the result is this rank's share.
         observed: Whether to drop any observations.
 
     Raises:
@@ -48,7 +54,10 @@ def compile_spec(
         with without_collection():
             columns = Columns.of_many_tables(data.get("transitions"))
             spec = validated(data if columns is None else data | {"transitions": []}, limits)
-            for name, table in read_tables().items():
+            if comm.is_distributed and spec.transitions is not None:
+                refuse_distributed("the listed form", (ROOT / "transitions").key, ONLY_RULES)
+            tables = read_tables()
+            for name, table in tables.items():
                 scope.define(name, "table", ROOT / "data" / name, table)
             if columns is not None:
                 return compile_listed(spec, columns, scope, source, observed=observed)
@@ -58,7 +67,10 @@ def compile_spec(
             # Imported here, so that a listed spec does not wait for the code of exploration.
             from mdpkit.readers.spec.rule_form import compile_rules
 
-            return compile_rules(spec, scope, source, tuning, observed=observed)
+            model = compile_rules(spec, scope, source, tuning, comm, observed=observed)
+            if isinstance(model, MDP):  # It is new, so nobody sees it change.
+                vars(model)["spec_digest"] = _digest(data, tables)
+            return model
     except RecursionError:
         remedy = "Shorten the longest chain of expressions or `let`s that use one another."
         raise input_error("the spec is nested too deeply to evaluate", remedy=remedy) from None
@@ -67,6 +79,12 @@ def compile_spec(
         "See `mdpkit examples`."
     )
     raise input_error("the spec describes no model", remedy=remedy)
+
+
+def _digest(data: dict[str, Any], tables: dict[str, Any]) -> str:
+    """A hash of what the spec says. Its comments and layout, and its files' names, do not count."""
+    said = {key: value for key, value in data.items() if key not in ("description", "data")}
+    return hashlib.sha256(json.dumps([said, tables], default=repr).encode()).hexdigest()
 
 
 def _compile_rows(

@@ -6,6 +6,7 @@ Here the spec's expressions are resolved into a `Program`, with every check that
 
 from collections.abc import Iterator
 
+from mdpkit.base.communicator import Communicator
 from mdpkit.base.errors import ROOT, KeyLocation, Problems, input_error
 from mdpkit.base.source import Source
 from mdpkit.base.text import listing
@@ -15,7 +16,8 @@ from mdpkit.expressions.label_checks import check_parameter_spellings
 from mdpkit.expressions.resolver import ActionSignatures
 from mdpkit.expressions.scope import Scope
 from mdpkit.expressions.tree import Node
-from mdpkit.model.criterion import Criterion, Unspecified
+from mdpkit.model.criterion import Average, Criterion, Total, Unspecified
+from mdpkit.model.distributed import ONLY_RULES, refuse_distributed
 from mdpkit.model.domains import Domain, ListDomain, item_names
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP, ONLY_ACTION
@@ -39,13 +41,33 @@ def compile_rules(
     scope: Scope,
     source: Source | None,
     tuning: Tuning,
+    comm: Communicator,
     *,
     observed: bool = False,
 ) -> MDP | POMDP:
     """Return the model of a rule-form spec. The other arguments are as for `compile_spec`."""
     observer = Observer(is_on=not observed)
     program = _ProgramReader(spec, scope, observer, source).read()
-    return observer.model_of(assemble(program, scope.limits, source, tuning))
+    if comm.is_distributed:
+        _check_can_distribute(program, observer)
+    return observer.model_of(assemble(program, scope.limits, source, tuning, comm))
+
+
+def _check_can_distribute(program: Program, observer: Observer) -> None:
+    """Refuse by name, before any state is expanded, what takes the whole model to solve."""
+    if isinstance(program.criterion, Unspecified):
+        raise program.criterion.error()
+    refused = {
+        "a model with observations": observer.has_any,
+        "a model in continuous time": program.in_continuous_time,
+        "the total criterion, at discount 1,": isinstance(program.criterion, Total),
+        "the average criterion": isinstance(program.criterion, Average),
+        "a model with constraints": program.question.constraints,
+        "logit choice": program.question.logit is not None,
+    }
+    for what, is_given in refused.items():
+        if is_given:
+            refuse_distributed(what, remedy=ONLY_RULES if "criterion" in what else "")
 
 
 def read_program(spec: schema.Spec, scope: Scope) -> Program:

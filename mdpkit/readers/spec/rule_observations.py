@@ -47,6 +47,11 @@ class Observer:
         self._codebooks: dict[str, Codebook] = {}
         self._marks: dict[str, dict[int, _Mark]] = {}
 
+    @property
+    def has_any(self) -> bool:
+        """Whether any step that has been read observes something."""
+        return bool(self._marks)
+
     def terms(
         self, table: Table, site: KeyLocation, scope: Scope, problems: Problems
     ) -> dict[str, Node]:
@@ -71,7 +76,7 @@ class Observer:
 
     def model_of(self, mdp: MDP) -> MDP | POMDP:
         """Return the POMDP of the compiled steps, or the MDP itself if nothing is observed."""
-        if not self._marks:
+        if not self.has_any:
             return mdp
         marks = {name: tuple(own.values()) for name, own in self._marks.items()}
         check_can_observe(mdp, next(iter(marks.values()))[0].site)

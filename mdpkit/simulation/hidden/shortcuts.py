@@ -18,7 +18,7 @@ from mdpkit.base.text import quote, suggest
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.horizons import check_schedule_size
 from mdpkit.model.mdp import MDP
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.solve import solve
 

@@ -13,7 +13,8 @@ from mdpkit.solvers.constrained.visits import DiscountedVisits
 from mdpkit.solvers.constrained.weighted import Furthest, amounts_of
 from mdpkit.solvers.linear.markov_chain import MarkovChain
 from mdpkit.solvers.linear.occupancy import occupancy_measure
-from mdpkit.solvers.operators.sparse import as_matrix, operator_of
+from mdpkit.solvers.operators.of_models import operator_of
+from mdpkit.solvers.operators.sparse import as_matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ from mdpkit.solvers.constrained.weighted import (
 )
 from mdpkit.solvers.criteria.measures.one_by_one import expectation_by_solve, mean_over
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.sparse import solving
+from mdpkit.solvers.operators.of_models import solving
 from mdpkit.solvers.options import ROUNDING
 from mdpkit.solvers.solution import ConvergenceError, Iteration, Solution, converged
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.arrays import Array
 from mdpkit.base.jit import csr_arrays, has_numba, readonly_view
 from mdpkit.model.policy import pairs_at
 from mdpkit.solvers.kernels.induction import Rows, many_steps, one_step
@@ -31,8 +31,9 @@ def is_worth_compiling(operator: FactoredOperator, horizon: int, by_state: bool)
     """Whether numba is there, and numpy would take longer than importing it."""
     if by_state and not _is_small(operator):
         return False
-    work = horizon * (operator.n_entries + _ENTRIES_PER_NUMPY_STEP)
-    return operator.kernels.is_compiled or (work > operator.tuning.work_worth_numba and has_numba())
+    work = horizon * (operator.whole.n_entries + _ENTRIES_PER_NUMPY_STEP)
+    is_long = work > operator.tuning.work_worth_numba
+    return operator.comm.all(operator.kernels.is_compiled or (is_long and has_numba()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ def compiled_induction(
     operator: FactoredOperator,
     horizon: int,
     final_values: Array,
+    final_error: float,
     schedule: Array,
     widest_tie: float | None,
     monitor: Monitor,
@@ -73,12 +75,12 @@ def compiled_induction(
         widest_tie=widest_tie or 0.0,
     )
     by_parity = np.stack([final_values, final_values]).astype(float)
-    time, size, error = horizon, max_abs(final_values), 0.0
+    time, size, error = horizon, operator.comm.max_abs(final_values), final_error
     errors_by_parity = np.zeros((2, operator.n_states if by_state else 0))
     is_small = _is_small(operator)
     at_once = _ENTRIES_PER_CALL // (operator.n_entries + operator.n_states) if is_small else 1
     while time:
-        steps = monitor.iterations_at_once(min(time, at_once))
+        steps = monitor.iterations_at_once(min(time - 1, at_once))  # It pauses at time 1.
         time -= steps
         values, next_values = by_parity[time % 2], by_parity[(time + 1) % 2]
         ranks = schedule[min(time, len(schedule) - 1)]
@@ -109,6 +111,6 @@ def _shared_step(
     onward = operator.after_first_step(next_values)
     arguments = rows, onward, next_size, next_error, values, ranks
     by_piece = operator.kernels.run(one_step, len(values), len(rows.data), *arguments)
-    size, given_up = np.max(by_piece, axis=0).tolist()
+    size, given_up = map(operator.comm.max, np.max(by_piece, axis=0).tolist())
     noise = rows.rounding * max(size, next_size) + rows.reward_error
     return size, error_one_step_earlier(next_error, rows.discount, noise + given_up, rows.rounding)

@@ -13,7 +13,12 @@ from mdpkit.base.arrays import Array, max_abs
 from mdpkit.model.horizons import check_schedule_size
 from mdpkit.model.policy import pairs_at, rank_type, ranks_of
 from mdpkit.model.time_varying import action_sets, rows_at, whole_rows
-from mdpkit.solvers.criteria.compiled_induction import compiled_induction, is_worth_compiling
+from mdpkit.solvers.checkpoints import Saved
+from mdpkit.solvers.criteria.compiled_induction import (
+    Reached,
+    compiled_induction,
+    is_worth_compiling,
+)
 from mdpkit.solvers.criteria.problem import CriterionResult, Problem
 from mdpkit.solvers.methods.backward_induction import BackwardInduction
 from mdpkit.solvers.monitor import Monitor
@@ -59,16 +64,27 @@ class _Induction:
             return self._by_stages(monitor, by_state)
         return self._compiled(monitor, by_state)
 
+    def _resumed(self, monitor: Monitor, schedule: Array) -> Saved:
+        """Where to start: at the horizon, or at a checkpoint, which fills the schedule so far."""
+        saved = None if monitor.checkpoint is None else monitor.checkpoint.take()
+        if saved is None:
+            return Saved(self.problem.horizon_values, self.horizon)
+        if saved.schedule is not None:
+            schedule[saved.time :] = saved.schedule
+        return replace(saved, schedule=None)
+
     def _by_stages(self, monitor: Monitor, by_state: bool) -> CriterionResult:
         varying = self.problem.varying
         offsets = self.problem.operator.offsets if varying is None else varying.state_offsets
         schedule = np.zeros((self.horizon, len(offsets) - 1), rank_type(offsets))
+        start = self._resumed(monitor, schedule)
         stages = bounded_stages(
             self._operator_at,
-            self.horizon,
-            self.problem.horizon_values,
+            start.time,
+            start.values,
             self._first_tied,
             by_state=by_state,
+            final_error=start.error,
         )
         for stage, own_rows in stages:
             rows = own_rows if varying is None else whole_rows(varying, stage.time, own_rows)
@@ -79,10 +95,10 @@ class _Induction:
             # Nothing is known of the values at time 0 until the last step.
             errors = _UNKNOWN if stage.time else stage.errors
             monitor.count(BackwardInduction.name, stage.values, rows, partial(max_abs, errors))
-            if failure := self._cut_short(monitor, schedule, stage.time):
+            if failure := self._paused(monitor, schedule, stage):
                 break
         errors = np.where(stage.operator.nonterminal, errors, 0.0)
-        answer = BoundedValues(stage.values, errors, rows, failure)
+        answer = BoundedValues(stage.values, errors, rows, failure, stage.operator.comm)
         return CriterionResult(answer, schedule, stage.next_values)
 
     def _compiled(self, monitor: Monitor, by_state: bool) -> CriterionResult:
@@ -93,19 +109,30 @@ class _Induction:
             operator, widest_tie = self._at_all_times, self._widest_tie
             n_times = self.horizon if policy is None else 1
             schedule = np.zeros((n_times, operator.n_states), rank_type(operator.offsets))
+        start = self._resumed(monitor, schedule)
         for reached in compiled_induction(
-            operator, self.horizon, problem.horizon_values, schedule, widest_tie, monitor, by_state
+            operator, start.time, start.values, start.error, schedule, widest_tie, monitor, by_state
         ):
-            if failure := self._cut_short(monitor, schedule, reached.time):
+            if failure := self._paused(monitor, schedule, reached):
                 break
         errors = np.where(operator.nonterminal, np.inf if failure else reached.errors, 0.0)
         rows = pairs_at(schedule[0], operator.offsets)
-        answer = BoundedValues(reached.values, errors, rows, failure)
+        answer = BoundedValues(reached.values, errors, rows, failure, operator.comm)
         return CriterionResult(answer, schedule, reached.next_values)
 
-    def _cut_short(self, monitor: Monitor, schedule: Array, time: int) -> str | None:
-        """The failure if the pass must end at this time. The schedule is then completed."""
-        failure = monitor.why_stop() if time else None
+    def _paused(self, monitor: Monitor, schedule: Array, reached: Stage | Reached) -> str | None:
+        """Save any checkpoint, and give the failure if the pass must end at this time.
+
+        The schedule is then completed. The last checkpoint is that of time 1, since a result needs
+        the values of that time too.
+        """
+        time, checkpoint = reached.time, monitor.checkpoint
+        if not time:
+            return None
+        failure = monitor.why_stop()
+        if checkpoint is not None and (failure or time == 1 or checkpoint.is_due()):
+            planned = schedule[time:] if self.problem.policy is None else None
+            checkpoint.save(Saved(reached.values, time, float(np.max(reached.errors)), planned))
         if not failure:
             return None
         if self.problem.policy is None:

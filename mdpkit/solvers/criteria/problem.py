@@ -9,7 +9,8 @@ from mdpkit.model.criterion import Criterion
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.time_varying import TimeVaryingMDP
-from mdpkit.solvers.operators.sparse import FactoredOperator, operator_of
+from mdpkit.solvers.operators.of_models import operator_of
+from mdpkit.solvers.operators.sparse import FactoredOperator
 from mdpkit.solvers.proofs.bounded import BoundedValues
 
 

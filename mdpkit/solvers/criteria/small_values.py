@@ -6,7 +6,6 @@ under 1e-8, and then any policy at all would meet it.
 
 from dataclasses import replace
 
-from mdpkit.base.arrays import max_abs
 from mdpkit.model.criterion import Average
 from mdpkit.solvers.criteria.dispatch import solve_problem
 from mdpkit.solvers.criteria.problem import CriterionResult, Problem
@@ -24,6 +23,7 @@ def solve_at_own_scale(
 ) -> CriterionResult:
     """Solve, and if all the values turn out to be tiny, again with a tolerance to match."""
     result = solve_problem(problem, method, options, monitor)
+    max_abs = problem.operator.comm.max_abs
     for _ in range(_ATTEMPTS):
         answer = result.answer
         if answer.failure or max_abs(answer.values) >= _TINY:

@@ -80,6 +80,7 @@ class GainSearch:
         gains = np.broadcast_to(gain, len(values))
         bound = partial(_error_of_gain, self.operator, values, gain)
         self.monitor.count(proposal.method or method.name, gains, policy_rows, bound)
+        self.monitor.keep(partial(np.asarray, values))
 
 
 def _error_of_gain(operator: Operator, relative_values: Array, gain: float) -> float:

@@ -133,6 +133,7 @@ def searched_gains(
             monitor.count(
                 name, gains, rows, partial(_error_of_gains, problem, backup.values, gains)
             )
+            monitor.keep(partial(np.asarray, backup.values))
             if goal(low, high):
                 bounds = prove_gain(problem, backup.values)
                 if goal(bounds.low, bounds.high):

@@ -25,6 +25,7 @@ from mdpkit.base.arrays import (
     sum_rows,
 )
 from mdpkit.base.blocks import BlockMatrix, BlockRows, Factor
+from mdpkit.base.communicator import ALONE
 from mdpkit.solvers.rounding import advantage_error
 
 _ENTRIES_PER_CALL = 20_000
@@ -40,13 +41,15 @@ class Kernels:
 
     deadline = math.inf
     """When, by `time.monotonic`, a long inner solve is to give up. A proof never does."""
+    comm = ALONE
+    """The ranks that must give up together."""
 
     def seconds_left(self) -> float:
         """The time until the deadline, which is negative once that has passed."""
         return self.deadline - time.monotonic()
 
     def is_out_of_time(self) -> bool:
-        return self.seconds_left() <= 0
+        return self.deadline < math.inf and self.comm.any(self.seconds_left() <= 0)
 
     @contextmanager
     def without_deadline(self) -> Iterator[None]:

@@ -55,7 +55,7 @@ Solver = PolicySystem | RefinedSystem | GTHFactors
 
 def accurate_solver(system: PolicySystem) -> Solver:
     """The system itself, or for a slow chain, the first that will do of the other solvers."""
-    if not system.is_slow:
+    if not (system.is_slow and system.policy.has_matrix):
         return system
     if system.can_be_refined:
         return RefinedSystem(system)

@@ -36,8 +36,8 @@ _SAMPLED_ROWS = 8
 def is_product_small(operator: Operator) -> bool:
     """Whether multiplying out, and factorising the result, is cheap whatever the transitions."""
     most_entries = min(_SMALL_PRODUCT, operator.limits.max_transitions)
-    has_few_states = operator.n_states <= operator.tuning.always_factorised
-    return has_few_states and operator.n_rows * operator.n_states <= most_entries
+    n_states, n_rows, _ = operator.whole
+    return n_states <= operator.tuning.always_factorised and n_rows * n_states <= most_entries
 
 
 def multiplied_out(operator: Operator, why: str) -> MatrixOperator:

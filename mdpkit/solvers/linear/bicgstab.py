@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mdpkit.base.arrays import EPSILON, Array, max_abs
+from mdpkit.base.arrays import EPSILON, Array
+from mdpkit.base.communicator import ALONE, Communicator
 
 _BREAKDOWN = EPSILON**2
 _MOST_REDUCTION = 1e-8
@@ -26,6 +27,7 @@ def bicgstab(
     rounding: float,
     most_steps: int,
     must_stop: Callable[[], bool] = _never,
+    comm: Communicator = ALONE,
 ) -> tuple[Array, bool]:
     """The solution of `x = b + apply(x)`, and whether its residual came down to rounding.
 
@@ -33,16 +35,17 @@ def bicgstab(
     """
     x = guess
     residual = b + apply(x) - x
-    while (size := max_abs(residual)) > (target := rounding * max_abs(x) / 4):
+    while (size := comm.max_abs(residual)) > (target := rounding * comm.max_abs(x) / 4):
         reduction = max(_MOST_REDUCTION, target / size / 10)
-        trial = x + size * bicgstab_run(apply, residual / size, reduction, most_steps, must_stop)
+        step = bicgstab_run(apply, residual / size, reduction, most_steps, must_stop, comm)
+        trial = x + size * step
         trial_residual = b + apply(trial) - trial
-        if not max_abs(trial_residual) < size / 2:
+        if not comm.max_abs(trial_residual) < size / 2:
             break
         x, residual = trial, trial_residual
     # BiCGSTAB can fail where plain sweeps cannot, such as on long paths with little mixing.
     for _ in range(most_steps):
-        if max_abs(residual) <= 4 * rounding * max_abs(x):
+        if comm.max_abs(residual) <= 4 * rounding * comm.max_abs(x):
             return x, True
         if must_stop():
             break
@@ -51,42 +54,45 @@ def bicgstab(
     return x, False
 
 
-def _inner(a: Array, b: Array) -> np.float64:
-    """The inner product, on one thread and in one order."""
-    return np.float64(np.einsum("i,i", a, b))
-
-
 def bicgstab_run(
     apply: Callable[[Array], Array],
     b: Array,
     reduction: float,
     most_steps: int,
     must_stop: Callable[[], bool] = _never,
+    comm: Communicator = ALONE,
 ) -> Array:
     """Iterate from 0 until the residual has fallen by `reduction`, or the method breaks down."""
+
+    def inner(first: Array, second: Array) -> np.float64:
+        """The inner product, on one thread and in one order."""
+        return np.float64(comm.sum(float(np.einsum("i,i", first, second))))
+
     x = np.zeros(len(b))
     residual, direction = b.copy(), b.copy()
     # The usual shadow is `b` itself, with which the method breaks down if that has few entries.
-    shadow = b + max_abs(b) * np.cos(np.arange(len(b), dtype=float) ** 2) / np.sqrt(len(b))
-    rho, goal = _inner(shadow, b), reduction**2 * _inner(b, b)
+    noise = np.cos(comm.rank + np.arange(len(b), dtype=float) ** 2)
+    shadow = b + comm.max_abs(b) * noise / np.sqrt(comm.sum(len(b)))
+    del noise
+    rho, goal = inner(shadow, b), reduction**2 * inner(b, b)
     for _ in range(most_steps):
         if must_stop():
             break
         image = direction - apply(direction)
-        alpha = rho / _inner(shadow, image)
+        alpha = rho / inner(shadow, image)
         if not np.isfinite(alpha):
             break
         x += alpha * direction
         residual -= alpha * image
         smoothed = residual - apply(residual)
-        omega = _inner(smoothed, residual) / _inner(smoothed, smoothed)
+        omega = inner(smoothed, residual) / inner(smoothed, smoothed)
         if not np.isfinite(omega):
             break
         x += omega * residual
         residual -= omega * smoothed
-        previous_rho, rho = rho, _inner(shadow, residual)
+        previous_rho, rho = rho, inner(shadow, residual)
         has_broken_down = not (abs(rho) > _BREAKDOWN and abs(omega) > _BREAKDOWN)
-        if has_broken_down or _inner(residual, residual) <= goal:
+        if has_broken_down or inner(residual, residual) <= goal:
             break
         direction -= omega * image
         direction *= rho / previous_rho * alpha / omega

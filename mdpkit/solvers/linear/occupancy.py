@@ -18,13 +18,8 @@ from mdpkit.solvers.linear.markov_chain import MarkovChain
 from mdpkit.solvers.linear.policy_system import PolicySystem
 from mdpkit.solvers.linear.pushing import pushed_visits
 from mdpkit.solvers.operators.base import Operator, PolicyOperator
-from mdpkit.solvers.operators.sparse import (
-    FactoredOperator,
-    MatrixOperator,
-    as_matrix,
-    operator_of,
-    solving,
-)
+from mdpkit.solvers.operators.of_models import operator_of, solving
+from mdpkit.solvers.operators.sparse import FactoredOperator, MatrixOperator, as_matrix
 
 
 @np.errstate(all="ignore")
@@ -108,13 +103,15 @@ def _times_of_change(horizon: int, policy: Policy) -> Iterable[int]:
     if policy.ranks is None:
         return [0]
     ranks = policy.ranks[:horizon]
-    return [0, *(1 + np.flatnonzero((ranks[1:] != ranks[:-1]).any(axis=1))).tolist()]
+    is_changed = policy.mdp.comm.any_each((ranks[1:] != ranks[:-1]).any(axis=1))
+    return [0, *(1 + np.flatnonzero(is_changed)).tolist()]
 
 
 def _repeated(step: PolicyOperator, now: Array, count: int) -> tuple[Array, Array]:
     """The visits during so many equal steps, and where the process is after them."""
     visits, n_states = np.zeros(len(now)), len(now)
-    if n_states > step.operator.tuning.always_factorised or count <= n_states:
+    is_small = step.has_matrix and n_states <= step.operator.tuning.always_factorised
+    if not is_small or count <= n_states:
         for _ in range(count):
             visits += now
             now = step.apply_transpose(now)

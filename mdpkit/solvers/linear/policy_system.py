@@ -70,8 +70,11 @@ class PolicySystem:
             policy = self.policy
             apply = policy.apply_transpose if transposed else policy.apply
             start = b if guess is None else guess
-            rounding, must_stop = policy.operator.rounding, policy.operator.kernels.is_out_of_time
-            x, is_done = bicgstab(apply, b, start, rounding, self._tuning.krylov_sweeps, must_stop)
+            operator, most_steps = policy.operator, self._tuning.krylov_sweeps
+            must_stop = operator.kernels.is_out_of_time
+            x, is_done = bicgstab(
+                apply, b, start, operator.rounding, most_steps, must_stop, operator.comm
+            )
             if self._is_lu_deferred and not is_done:
                 self._is_lu_deferred, self._lu_cost = False, self._cost_of_lu()
             if is_done or must_stop() or self._lu_cost > self._tuning.dearest_lu_sweeps:

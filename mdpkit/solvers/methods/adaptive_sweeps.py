@@ -1,6 +1,7 @@
 """Sweeps whose number follows their measured rate of convergence, for `auto`."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,7 +50,9 @@ def sweep_greedy_policy(
         is_full = len(iterates) > _STEPS_TO_EXTRAPOLATE
         # Measuring costs part of a sweep, so it is done only at the two ends of a run of steps.
         if done < 4 or len(iterates) <= 3 or is_full:
-            last_span, span = span, float(np.ptp(iterates[-1] - iterates[-2]))
+            step = replace(backup, values=iterates[-2], new_values=iterates[-1])
+            last_span, span = span, step.span
+            del step
             if before_jump is not None and not span < 2 * last_span:
                 return before_jump, done
             rate = span / last_span if len(iterates) <= 4 and last_span else 1.0
@@ -58,7 +61,8 @@ def sweep_greedy_policy(
         before_jump = None
         if is_full:
             # Without terminal states, the span bound takes care of a shift of all the values.
-            products = step_products(iterates, ignoring_shifts=bool(operator.nonterminal.all()))
+            never_stops = operator.comm.all(operator.nonterminal.all())
+            products = step_products(iterates, operator.comm, ignoring_shifts=never_stops)
             ahead = np.empty(operator.n_states)
             if extrapolate(iterates, products, ahead):
                 iterates, before_jump = [ahead], iterates[-1]

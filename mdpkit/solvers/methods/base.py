@@ -63,6 +63,11 @@ class Method(ABC):
     precomputes: ClassVar[bool] = False
     """Whether it is spared the states whose values the graph alone settles."""
 
+    @property
+    def needs_whole_model(self) -> bool:
+        """Whether it cannot work on one rank's share of a distributed model."""
+        return False
+
     @abstractmethod
     def propose(
         self, operator: Operator, start: Array, options: Options, monitor: Monitor

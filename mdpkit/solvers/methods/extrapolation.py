@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdpkit.base.arrays import Array, pieces
+from mdpkit.base.communicator import Communicator
 
 _SAMPLE = 8_000
 """About how many states are looked at to find the mix."""
@@ -16,7 +17,9 @@ _RIDGE = 1e-13
 """This keeps the mix defined when the steps are linearly dependent."""
 
 
-def step_products(iterates: Sequence[Array], *, ignoring_shifts: bool = False) -> Array:
+def step_products(
+    iterates: Sequence[Array], comm: Communicator, *, ignoring_shifts: bool = False
+) -> Array:
     """The inner products of the steps from each iterate to the next.
 
     With `ignoring_shifts`, a step that is the same in all states counts as none.
@@ -24,9 +27,9 @@ def step_products(iterates: Sequence[Array], *, ignoring_shifts: bool = False) -
     stride = 1 + 2 * (len(iterates[0]) // (2 * _SAMPLE))
     steps = np.diff([iterate[::stride] for iterate in iterates], axis=0)
     if ignoring_shifts:
-        steps -= steps.mean(axis=1, keepdims=True)
+        steps -= comm.sum(steps.sum(axis=1, keepdims=True)) / comm.sum(steps.shape[1])
     # einsum keeps to one thread and one order, which BLAS does not.
-    return np.asarray(np.einsum("ik,jk->ij", steps, steps))
+    return comm.sum(np.asarray(np.einsum("ik,jk->ij", steps, steps)))
 
 
 def extrapolate(iterates: Sequence[Array], products: Array, out: Array) -> bool:

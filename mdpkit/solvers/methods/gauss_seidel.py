@@ -15,7 +15,7 @@ from mdpkit.base.text import quote
 from mdpkit.solvers.methods.base import Method, Proposal
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Operator
-from mdpkit.solvers.operators.sparse import as_matrix
+from mdpkit.solvers.operators.distributed import as_explicit
 from mdpkit.solvers.options import Options
 
 _NEAR_ROUNDING = 64
@@ -43,7 +43,7 @@ class GaussSeidel(Method):
         from mdpkit.solvers.methods.gauss_seidel_rounds import GaussSeidelRounds
         from mdpkit.solvers.methods.sweep_order import sweep_order
 
-        explicit = as_matrix(operator)
+        explicit = as_explicit(operator)
         order = sweep_order(explicit, start if options.is_start_close else None)
         sweeps = GaussSeidelRounds(explicit, order, self.over_relaxation)
         sweeps.begin(start, options, monitor)

@@ -9,10 +9,11 @@ import numpy as np
 from mdpkit.base.arrays import Array
 from mdpkit.base.text import counted
 from mdpkit.solvers.kernels.gauss_seidel import GaussSeidelSweeper
+from mdpkit.solvers.kernels.gauss_seidel_shared import SharedSweeper
 from mdpkit.solvers.methods.extrapolation import extrapolate, step_products
 from mdpkit.solvers.methods.sweep_order import Part, SweepOrder
 from mdpkit.solvers.monitor import Monitor
-from mdpkit.solvers.operators.sparse import MatrixOperator
+from mdpkit.solvers.operators.distributed import DistributedOperator, Explicit, local_matrix
 from mdpkit.solvers.options import SHARE, Options
 from mdpkit.solvers.proofs.residual import ResidualBounds
 
@@ -37,7 +38,7 @@ class GaussSeidelRounds:
 
     def __init__(
         self,
-        operator: MatrixOperator,
+        operator: Explicit,
         order: SweepOrder,
         over_relaxation: float,
         *,
@@ -114,7 +115,7 @@ class GaussSeidelRounds:
             for iterate in saved:
                 iterate[:] = values
                 policy_change = sweeper.follow(burst, over_relaxation)
-            products = step_products(iterates)
+            products = step_products(iterates, self._operator.comm)
             is_stable = policy_change <= 20 * change and products[-1, -1] <= 2 * products[0, 0]
             if is_stable or not over_relaxation:
                 extrapolate(iterates, products, values)
@@ -133,16 +134,13 @@ class GaussSeidelRounds:
 
 
 def sweeper_for(
-    operator: MatrixOperator, order: SweepOrder, *, is_relative: bool = False
+    operator: Explicit, order: SweepOrder, *, is_relative: bool = False
 ) -> GaussSeidelSweeper:
     """A copy of the problem in this order, whose values are all 0."""
+    local = local_matrix(operator)
+    problem = local.offsets, local.matrix, local.rewards, local.discount
+    if isinstance(operator, DistributedOperator):
+        return SharedSweeper(*problem, order.states, local.kernels, local.tuning, operator.share)
     return GaussSeidelSweeper(
-        operator.offsets,
-        operator.matrix,
-        operator.rewards,
-        operator.discount,
-        order.states,
-        operator.kernels,
-        operator.tuning,
-        is_relative=is_relative,
+        *problem, order.states, local.kernels, local.tuning, is_relative=is_relative
     )

@@ -23,6 +23,10 @@ class LinearProgram(Method):
     name = "linear-program"
     criteria = INFINITE_HORIZONS
 
+    @property
+    def needs_whole_model(self) -> bool:
+        return True
+
     def propose(
         self, operator: Operator, start: Array, options: Options, monitor: Monitor
     ) -> Iterator[Proposal]:

@@ -27,6 +27,7 @@ from mdpkit.solvers.methods.policy_iteration import PolicyIteration
 from mdpkit.solvers.methods.sweep_order import SweepOrder, sweep_order
 from mdpkit.solvers.monitor import Monitor
 from mdpkit.solvers.operators.base import Backup, Operator
+from mdpkit.solvers.operators.distributed import as_explicit, is_explicit, local_matrix
 from mdpkit.solvers.operators.sparse import MatrixOperator, as_matrix
 from mdpkit.solvers.options import SHARE, Options
 from mdpkit.solvers.proofs.residual import ResidualBounds
@@ -51,31 +52,37 @@ def has_narrow_band(operator: Operator) -> bool:
 
 def can_reorder(operator: Operator) -> bool:
     """Gauss-Seidel sweeps need numba, which a small model imports only if it proves hard."""
-    if not isinstance(operator, MatrixOperator):
+    if not is_explicit(operator):
         return False
-    kernels = operator.kernels
-    return kernels.is_compiled or (kernels.work > operator.tuning.work_worth_numba and has_numba())
+    kernels, comm = operator.kernels, operator.comm
+    is_hard = comm.any(kernels.work > operator.tuning.work_worth_numba)
+    return comm.all(kernels.is_compiled or (is_hard and has_numba()))
 
 
 def cost_of_reordering(operator: Operator) -> int:
     """The plain sweeps from which it pays to copy a model into Gauss-Seidel order."""
-    sweeps_in_a_backup = max(2, operator.n_rows // operator.n_states)
+    sweeps_in_a_backup = max(2, operator.whole.n_rows // operator.whole.n_states)
     cost = operator.tuning.reordering_backups * sweeps_in_a_backup
-    if isinstance(operator, MatrixOperator) and _moves_little(operator):
+    if not is_explicit(operator):
+        return cost
+    if operator.comm.all(_moves_little(local_matrix(as_explicit(operator)), operator.comm.size)):
         return min(cost, operator.tuning.reordering_sweeps_if_local + _COPYING * sweeps_in_a_backup)
     return cost
 
 
-def _moves_little(operator: MatrixOperator) -> bool:
+def _moves_little(operator: MatrixOperator, n_ranks: int) -> bool:
     """Whether most transitions lead to a state that is near in the model's own order.
 
     Then the copy is quick to make, and the graph is likely deep, which suits Gauss-Seidel sweeps.
     """
     matrix = operator.matrix
+    if not matrix.nnz:
+        return True
     entries = np.linspace(0, matrix.nnz - 1, _SAMPLED_ENTRIES).astype(matrix.indptr.dtype)
     rows = np.searchsorted(matrix.indptr, entries, "right") - 1
     states = np.searchsorted(operator.offsets, rows, "right") - 1
-    return bool(np.median(np.abs(matrix.indices[entries] - states)) < _NEAR * operator.n_states)
+    distances = np.abs(matrix.indices[entries] - states)
+    return bool(np.median(distances) < _NEAR * operator.n_states * n_ranks)
 
 
 class Phases:
@@ -140,15 +147,18 @@ class Phases:
                 return backup.new_values
             # There is little use in evaluating a policy finely while much of it still changes,
             # or more finely than the tolerance needs.
-            changed = 1.0 if last_rows is None else float(np.mean(last_rows != backup.greedy_rows))
+            changed = 1.0 if last_rows is None else self._share_of(last_rows != backup.greedy_rows)
             reduction = min(0.5, max(changed / 4, 0.7 / shortfall if shortfall else 1.0))
             most_sweeps = min(2 + 2 * spent, self._tuning.sweeps_per_round)
             values, sweeps = sweep_greedy_policy(operator, backup, reduction, most_sweeps)
             spent, last_rows = spent + sweeps + 1, backup.greedy_rows
 
+    def _share_of(self, states: Array) -> float:
+        return self._operator.comm.count(states) / self._operator.whole.n_states
+
     def _cost_of_next_phase(self) -> int:
         """In sweeps: that of reordering the states if that can be done, or of policy iteration."""
-        if not self._has_matrix:
+        if not is_explicit(self._operator):
             return self._n_policies * self._tuning.krylov_sweeps
         if can_reorder(self._operator) or has_narrow_band(self._operator):
             return cost_of_reordering(self._operator)
@@ -160,7 +170,7 @@ class Phases:
             "gauss-seidel",
             "Gauss-Seidel sweeps backwards from the rewards, since values must travel far",
         )
-        operator, method = as_matrix(self._operator), GaussSeidel()
+        operator, method = as_explicit(self._operator), GaussSeidel()
         order = self.order = self.order or sweep_order(operator, self._hint(start))
         sweeps = GaussSeidelRounds(operator, order, method.over_relaxation)
         sweeper = sweeps.sweeper
@@ -170,6 +180,7 @@ class Phases:
         policy_iteration_cost = None
         for change, _, next_sweeps in sweeps.rounds():
             rate.mark(spent, change)
+            self._monitor.keep(sweeper.unload)
             if change <= goal or spent >= next_check or self._monitor.out_of_time():
                 backup = operator.backup(sweeper.unload())
                 shortfall = self._shortfall(backup)

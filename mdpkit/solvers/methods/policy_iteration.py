@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.communicator import Communicator
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.solvers.linear.policy_system import PolicySystem
 from mdpkit.solvers.linear.proper import make_proper
@@ -42,6 +43,10 @@ class PolicyIteration(Method):
     always_factorise: bool = False
     """Whether to use an LU even where it would fill in so much that BiCGSTAB is cheaper."""
 
+    @property
+    def needs_whole_model(self) -> bool:
+        return self.always_factorise
+
     def propose(
         self, operator: Operator, start: Array, options: Options, monitor: Monitor
     ) -> Iterator[Proposal]:
@@ -59,7 +64,7 @@ class PolicyIteration(Method):
         """
         values, rows, seen = start, operator.backup(start).greedy_rows, set[int]()
         last_values, setbacks = None, 0
-        while _is_new(rows, seen) and setbacks < _MOST_SETBACKS:
+        while _is_new(rows, seen, operator.comm) and setbacks < _MOST_SETBACKS:
             policy = make_proper(operator, rows)
             rows = policy.policy_rows
             system = PolicySystem(policy, always_factorise=self.always_factorise)
@@ -67,7 +72,7 @@ class PolicyIteration(Method):
             del system  # Its factors are the largest thing in memory, and a proof may come next.
             backup = operator.backup(values)
             yield Proposal(values, rows, backup, self.name)
-            setbacks += last_values is not None and _is_setback(last_values, values)
+            setbacks += last_values is not None and _is_setback(last_values, values, operator.comm)
             last_values = values
             ahead = None if look_ahead is None else look_ahead(values, len(seen))
             if ahead is not None:
@@ -97,7 +102,7 @@ class PolicyIteration(Method):
         operator, seen, bias = problem.operator, set[int](), start
         rows = operator.backup(start).greedy_rows
         discounts = list(_SLIGHT_DISCOUNTS) if operator.has_choices else []
-        while _is_new(rows, seen):
+        while _is_new(rows, seen, operator.comm):
             chain = chains.of(operator, rows, bias)
             if chain.is_slow and discounts:
                 # Its bias is so large that rounding hides every improvement. A discount caps that.
@@ -117,17 +122,18 @@ class PolicyIteration(Method):
             del chain  # Its factors need not outlive the next factorisation.
 
 
-def _is_new(policy_rows: Array, seen: set[int]) -> bool:
+def _is_new(policy_rows: Array, seen: set[int], comm: Communicator) -> bool:
     """In exact arithmetic no policy comes twice. If one does, only rounding is left to gain."""
     before = len(seen)
-    seen.add(hash(policy_rows.tobytes()))
+    seen.add(hash(tuple(comm.gather(hash(policy_rows.tobytes())))))
     return len(seen) > before
 
 
-def _is_setback(before: Array, after: Array) -> bool:
+def _is_setback(before: Array, after: Array, comm: Communicator) -> bool:
     """In exact arithmetic no value ever falls. Is some fall nearly as large as the largest rise?"""
     changes = (after - before) / np.maximum(1.0, np.abs(after))
-    return bool(-changes.min() >= changes.max() / 4)
+    fall, rise = -changes.min(initial=np.inf), changes.max(initial=-np.inf)
+    return bool(comm.max(fall) >= comm.max(rise) / 4)
 
 
 def _improved_in_gain_or_bias(

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array
-from mdpkit.base.digraph import reversed_edges
+from mdpkit.base.arrays import Array, offsets_of
+from mdpkit.base.digraph import depths, reversed_edges
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.model.graphs.tarjan import depth_first
+from mdpkit.solvers.operators.distributed import DistributedOperator, Explicit
 from mdpkit.solvers.operators.sparse import MatrixOperator
 
 _MOST_STATES = 0.9
@@ -50,8 +51,10 @@ class SweepOrder:
         ]
 
 
-def sweep_order(operator: MatrixOperator, values: Array | None = None) -> SweepOrder:
+def sweep_order(operator: Explicit, values: Array | None = None) -> SweepOrder:
     """An order for this problem. Values that are roughly right help where nothing is terminal."""
+    if isinstance(operator, DistributedOperator):
+        return SweepOrder(_backwards_within_share(operator, values))
     n_terminal = int((~operator.nonterminal).sum())
     # With one goal and a cost for every step, the shortest ways to it are likely the best.
     is_shortest_path = n_terminal == 1 and operator.rewards.max() < 0
@@ -75,18 +78,50 @@ def _backwards(operator: MatrixOperator, values: Array | None) -> Array:
         order = _nearest_to_best_reward(operator, values)
     else:
         order = operator.nearest_to_terminal
-    if len(order) < operator.n_states:
-        order = np.append(order, np.delete(np.arange(operator.n_states), order))
-    return order
+    return _completed(order, operator.n_states)
+
+
+def _completed(order: Array, n_states: int) -> Array:
+    if len(order) == n_states:
+        return order
+    return np.append(order, np.delete(np.arange(n_states), order))
 
 
 def _nearest_to_best_reward(operator: MatrixOperator, values: Array | None) -> Array:
-    """Distances are by the greedy policy of `values`, if that gets there from most states."""
     best = operator.best(operator.rewards)
-    sources = best == best.max()
+    return _nearest_first(operator, best == best.max(), values)
+
+
+def _nearest_first(operator: MatrixOperator, sources: Array, values: Array | None) -> Array:
+    """Distances are by the greedy policy of `values`, if that gets there from most states."""
     if values is not None:
         greedy = operator.policy_operator(operator.backup(values).greedy_rows)
         order = Graph.of_chain(greedy.matrix).nearest_first(sources)
         if len(order) >= _MOST_STATES * operator.n_states:
             return order
     return operator.graph.nearest_first(sources)
+
+
+def _backwards_within_share(operator: DistributedOperator, values: Array | None) -> Array:
+    """Do as `_backwards` for one rank's own states, and give their columns.
+
+    A rank that has none of the sources goes by its ghosts on the ranks that are nearer to them.
+    """
+    share, comm, local = operator.share, operator.comm, operator.local
+    sources = np.zeros(share.n_columns, bool)
+    if comm.all(operator.nonterminal.all()):
+        best = operator.best(operator.rewards)
+        sources[share.own] = best == comm.max(best.max(initial=-np.inf))
+    else:
+        sources[share.own], values = ~operator.nonterminal, None
+
+    readers = comm.gather(np.flatnonzero(share.n_sent))
+    edges = np.concatenate(readers), offsets_of(np.array([len(each) for each in readers]))
+    distances = depths(*edges, np.flatnonzero(comm.gather(sources.any())))
+    sources[share.ghost_columns] = np.repeat(distances < distances[comm.rank], share.n_received)
+
+    by_column = None if values is None else share.with_ghosts(values)
+    order = _nearest_first(local, sources, by_column) if sources.any() else np.zeros(0, np.int64)
+    local.graph.release()
+    order = _completed(order, share.n_columns)
+    return np.asarray(order[(order >= share.own.start) & (order < share.own.stop)])

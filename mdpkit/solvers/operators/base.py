@@ -2,6 +2,9 @@
 
 A new kind of operator, such as one that never stores its matrix, subclasses `Operator` and gives
 the four abstract members. Everything else has a default that is built on those.
+
+An operator may have only one rank's share of the states. Arrays by state or by row are then that
+share too, and whatever is worked out over all states goes through `operator.comm`.
 """
 
 from __future__ import annotations
@@ -9,11 +12,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix, freeze, index_type, max_abs, owners_of, pieces
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.limits import DEFAULT_LIMITS, Limits
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.solvers.kernels.numpy_backend import Kernels
@@ -27,6 +31,7 @@ class Backup:
     values: Array
     new_values: Array
     greedy_rows: Array
+    comm: Communicator = ALONE
 
     @cached_property
     def residual(self) -> Array:
@@ -36,7 +41,8 @@ class Backup:
     @cached_property
     def extremes(self) -> tuple[float, float]:
         """The least and the largest residual."""
-        return float(self.residual.min()), float(self.residual.max())
+        low, high = self.residual.min(initial=np.inf), self.residual.max(initial=-np.inf)
+        return self.comm.min(float(low)), self.comm.max(float(high))
 
     @property
     def span(self) -> float:
@@ -53,15 +59,24 @@ class Backup:
     @cached_property
     def relative_residual(self) -> float:
         """The largest absolute residual, relative to its state's value where that is above 1."""
-        return max(
+        by_piece = (
             max_abs(self.residual[piece] / np.maximum(1.0, np.abs(self.new_values[piece])))
             for piece in pieces(len(self.new_values))
         )
+        return self.comm.max(max(by_piece, default=0.0))
 
     @cached_property
     def size(self) -> float:
         """A bound on the magnitude of `values` and `new_values`."""
-        return max_abs(self.new_values) + self.residual_norm
+        return self.comm.max_abs(self.new_values) + self.residual_norm
+
+
+class Size(NamedTuple):
+    """How large a problem is."""
+
+    n_states: int
+    n_rows: int
+    n_entries: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +143,16 @@ class Operator(ABC):
     # Its shape
 
     @property
+    def comm(self) -> Communicator:
+        """The ranks among which the states are divided."""
+        return ALONE
+
+    @property
+    def whole(self) -> Size:
+        """The size on all the ranks together, by which they make the same choices."""
+        return Size(self.n_states, self.n_rows, self.n_entries)
+
+    @property
     def n_states(self) -> int:
         return len(self.terminal_values)
 
@@ -191,7 +216,7 @@ class Operator(ABC):
     def backup_of_q(self, values: Array, q: Array) -> Backup:
         """The backup of these values, given their Q value for every row."""
         best = self.best(q, self.terminal_values)
-        return Backup(values, best, self.first_at_least(q, best))
+        return Backup(values, best, self.first_at_least(q, best), self.comm)
 
     def q_near_best(self, values: Array, width: float) -> tuple[Array, Array]:
         """The Q values, and each state's best. One over `width` below the best may be too high."""

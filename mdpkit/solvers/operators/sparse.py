@@ -6,26 +6,21 @@ a search for end components, says so by asking for a `MatrixOperator`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix, csr, freeze, is_selection, longest_row, offsets_of
 from mdpkit.base.blocks import BlockMatrix, BlockRows, Factor, frozen, inflow, n_stored, stored_part
-from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
 from mdpkit.model.factors import largest_row_sizes, product
 from mdpkit.model.graphs.graph import Graph
-from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.probability import without_noise
 from mdpkit.solvers import rounding
-from mdpkit.solvers.kernels import kernels_for
-from mdpkit.solvers.kernels.numpy_backend import Kernels
 from mdpkit.solvers.operators.base import Backup, Operator, PolicyOperator
 
 if TYPE_CHECKING:
@@ -73,7 +68,15 @@ class FactoredOperator(Operator):
 
     def after_first_step(self, values: Array) -> Array:
         """The expected value from each column of the first factor."""
-        return self.through(self.factors[1:], values)
+        return self.through(self.factors[1:], self.by_column(values))
+
+    def by_column(self, values: Array) -> Array:
+        """The values that the last factor's columns stand for."""
+        return values
+
+    def by_state(self, weights: Array) -> Array:
+        """The transpose of `by_column`, for weights that have arrived in those columns."""
+        return weights
 
     def through(self, factors: Sequence[Factor], values: Array) -> Array:
         """The product of some factors with these values."""
@@ -109,13 +112,13 @@ class FactoredOperator(Operator):
             self.terminal_values,
             self.is_sure,
         )
-        return Backup(values, best, greedy_rows)
+        return Backup(values, best, greedy_rows, self.comm)
 
     @cached_property
     def action_elimination(self) -> ActionElimination | None:
         """What lets `backup` skip rows, if they are long enough for that to pay."""
         are_long = self.factors[0].nnz >= self.tuning.action_elimination_from * self.n_rows
-        if not (self.kernels.is_compiled and self.has_choices and are_long):
+        if not (self.kernels.is_compiled and self.has_choices and self.n_rows and are_long):
             return None
         from mdpkit.solvers.kernels.action_elimination import ActionElimination
 
@@ -132,7 +135,8 @@ class FactoredOperator(Operator):
         if self.action_elimination is None:
             return self.full_backup(values)
         onward = self.after_first_step(values)
-        return Backup(values, *self.action_elimination.backup(onward, self.rounding, 0.0))
+        best, greedy_rows = self.action_elimination.backup(onward, self.rounding, 0.0)
+        return Backup(values, best, greedy_rows, self.comm)
 
     def q_near_best(self, values: Array, width: float) -> tuple[Array, Array]:
         if self.action_elimination is None:
@@ -148,7 +152,7 @@ class FactoredOperator(Operator):
         return self._with_rows(rows, factors=(first, *self.factors[1:]))
 
     def policy_operator(self, policy_rows: Array) -> PolicyOperator:
-        return _FactoredPolicyOperator(self, policy_rows)
+        return FactoredPolicyOperator(self, policy_rows)
 
     def induced_by(self, policy: Policy) -> Self:
         """The Markov reward process that results from following a policy as it is at time 0."""
@@ -183,10 +187,14 @@ class FactoredOperator(Operator):
 
     @cached_property
     def _multiplied_out(self) -> MatrixOperator:
+        return MatrixOperator(**self.fields_of_product())
+
+    def fields_of_product(self) -> dict[str, Any]:
+        """The fields of the same problem with one matrix in place of the factors."""
         same = {each.name: getattr(self, each.name) for each in fields(self)}
         same["factors"] = (product(self.factors, self.limits),)
         same["inherited_roundings"] += rounding.roundings_in_product(self._longest_rows)
-        return MatrixOperator(**same)
+        return same
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +237,9 @@ class MatrixOperator(FactoredOperator):
 
 
 @dataclass(frozen=True, eq=False)
-class _FactoredPolicyOperator(PolicyOperator):
+class FactoredPolicyOperator(PolicyOperator):
+    """A policy's operator, on a compact copy of its rows."""
+
     operator: FactoredOperator
 
     @cached_property
@@ -255,7 +265,7 @@ class _FactoredPolicyOperator(PolicyOperator):
             first, onward = self._factors[0], operator.after_first_step(values)
         else:
             first, met = self._shortcut
-            onward = operator.through(self._factors[2:], values)
+            onward = operator.through(self._factors[2:], operator.by_column(values))
             onward = kernels.block_rows_product(met, onward)
         return kernels.affine(first, onward, operator.discount, shift)
 
@@ -271,7 +281,7 @@ class _FactoredPolicyOperator(PolicyOperator):
     def apply_transpose(self, weights: Array) -> Array:
         for factor in self._factors:
             weights = inflow(factor, weights)
-        return self.operator.discount * weights
+        return self.operator.discount * self.operator.by_state(weights)
 
     @property
     def has_matrix(self) -> bool:
@@ -303,49 +313,13 @@ class _FactoredPolicyOperator(PolicyOperator):
 
 def can_be_matrix(operator: Operator) -> bool:
     """Whether `as_matrix` can be applied."""
-    return isinstance(operator, FactoredOperator)
+    return isinstance(operator, FactoredOperator) and not operator.comm.is_distributed
 
 
 def as_matrix(operator: Operator) -> MatrixOperator:
     """The same problem with one explicit matrix. Multiplying factors out can take much memory."""
     if isinstance(operator, MatrixOperator):
         return operator
-    if isinstance(operator, FactoredOperator):
+    if isinstance(operator, FactoredOperator) and can_be_matrix(operator):
         return operator._multiplied_out
     raise NotImplementedError(f"a {type(operator).__name__} stores no matrix")
-
-
-def operator_of(
-    mdp: MDP, kernels: Kernels | None = None, tuning: Tuning = DEFAULT_TUNING
-) -> FactoredOperator:
-    """A model's Bellman operator, by default with the numpy kernels."""
-    if mdp.timing is not None:
-        raise ValueError("a model in continuous time has no Bellman operator of its own")
-    kind = MatrixOperator if len(mdp.factors) == 1 else FactoredOperator
-    return kind(
-        mdp.state_offsets,
-        mdp.rewards,
-        mdp.discount,
-        mdp.terminal_values,
-        tuple(map(copy, mdp.factors)),
-        mdp.rounding.operations,
-        reward_errors=mdp.rounding.reward_errors,
-        kernels=kernels or Kernels(),
-        tuning=tuning,
-        limits=mdp.limits,
-    )
-
-
-@contextmanager
-def solving(
-    mdp: MDP,
-    threads: int | None = None,
-    tuning: Tuning = DEFAULT_TUNING,
-    deadline: float = np.inf,
-) -> Iterator[FactoredOperator]:
-    """A model's operator with the fastest kernels for its size, for the length of one solve."""
-    n_entries = sum(factor.nnz for factor in mdp.factors)
-    # Overflow is found by looking at the results, and is reported once.
-    with kernels_for(n_entries, threads, tuning) as kernels, np.errstate(all="ignore"):
-        kernels.deadline = deadline
-        yield operator_of(mdp, kernels, tuning)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpkit.base.arrays import Array
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.solvers.operators.base import Operator
 
 
@@ -20,6 +21,8 @@ class BoundedValues:
     policy_rows: Array
     failure: str | None = None
     """Why the tolerance was not reached. The bounds hold all the same."""
+    comm: Communicator = ALONE
+    """The ranks, of whose states the arrays cover only this one's."""
 
 
 def pinned(operator: Operator, values: Array, at_terminal: Array | None = None) -> Array:
@@ -49,4 +52,4 @@ def checked_policy(operator: Operator, policy_rows: Array) -> Array:
 def unproved(operator: Operator, values: Array) -> BoundedValues:
     """These values with an infinite error, and with each state's first row."""
     errors = np.where(operator.nonterminal, np.inf, 0.0)
-    return BoundedValues(values, errors, operator.row_limits[0])
+    return BoundedValues(values, errors, operator.row_limits[0], comm=operator.comm)

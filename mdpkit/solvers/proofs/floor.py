@@ -6,13 +6,13 @@ If `reward + discount * E[L] >= L(s)` for the policy's row in every state, its v
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.arrays import Array
 from mdpkit.solvers.operators.base import Operator
 
 
 def states_keeping(operator: Operator, floor: Array, policy_rows: Array) -> Array:
     """Whether the policy's row keeps the floor in each state. This is quick, and may miss some."""
-    noise = operator.rounding * max_abs(floor) + operator.largest_reward_error
+    noise = operator.rounding * operator.comm.max_abs(floor) + operator.largest_reward_error
     return np.asarray(operator.q_of(policy_rows, floor) >= floor + 2 * noise)
 
 

@@ -36,19 +36,22 @@ def bounded_stages(
     choose: Callable[[Stage], Array],
     *,
     by_state: bool,
+    final_error: float = 0.0,
 ) -> Iterator[tuple[Stage, Array]]:
     """Each time's stage and policy rows, from the last time to the first.
 
     `choose` gives the rows from a stage, whose arrays it cannot change. Errors `by_state` cost
     three times as much, and keep one huge value from blurring the states that avoid it.
+    `final_error` is that of the final values, if they come from an earlier induction.
     """
     values, size = final_values, max_abs(final_values)
-    errors = np.zeros(len(values) if by_state else 1)
+    errors = np.full(len(values) if by_state else 1, final_error)
     for time in reversed(range(horizon)):
-        operator, next_values, next_size = problem_at(time), values, size
+        operator, next_values = problem_at(time), values
+        next_size = operator.comm.max(size)
         q = freeze(operator.q(next_values))
         values = freeze(operator.best(q, operator.terminal_values))
-        size = max_abs(values)
+        size = operator.comm.max_abs(values)
         if by_state:
             row_errors = q_errors(operator, q, next_values, errors)
             errors = operator.best(q - np.repeat(values, operator.row_counts) + row_errors)
@@ -61,7 +64,7 @@ def bounded_stages(
         if by_state:
             errors = np.maximum(errors, given_up + operator.chosen(row_errors, policy_rows))
         else:
-            errors = errors + max_abs(given_up)
+            errors = errors + operator.comm.max_abs(given_up)
         # This compounds over the times, so it covers the bound's own rounding and no more.
         errors *= 1 + 2 * operator.rounding
         yield Stage(time, operator, q, values, size, freeze(errors), next_values), policy_rows

@@ -46,7 +46,8 @@ class Estimate:
         """The estimate with any step added. The step's advantages add to those so far."""
         step = pinned(self.operator, step, np.zeros(len(step)))
         correction = self.correction + step
-        if (np.abs(correction) > np.maximum(1.0, np.abs(self.base + correction))).any():
+        is_large = np.abs(correction) > np.maximum(1.0, np.abs(self.base + correction))
+        if self.operator.comm.any(is_large.any()):
             # The base was so far off that its own rounding would swamp the result.
             return Estimate.at(self.operator, self.base + correction)
         advantages, errors = self.operator.advantages(step, self.advantages)
@@ -86,11 +87,11 @@ class MarginProof:
             return None
         of_sum = error_of(2, self.values) + 2 * estimate.correction_errors
         errors = margin + np.where(estimate.correction != 0, of_sum, 0.0)
-        return BoundedValues(self.values, errors, self.policy_rows)
+        return BoundedValues(self.values, errors, self.policy_rows, comm=estimate.operator.comm)
 
 
 def is_supersolution(operator: Operator, margin: Array, excess: Array) -> bool:
     """Whether `margin >= 0`, and `margin(s) >= excess + discount * E[margin]` for every row."""
     surplus, errors = operator.advantages(margin, excess)
     surplus += errors
-    return bool((surplus <= 0).all() and (margin >= 0).all())
+    return operator.comm.all((surplus <= 0).all() and (margin >= 0).all())

@@ -11,12 +11,12 @@ holds at discount 1 too.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, freeze, max_abs
+from mdpkit.base.arrays import Array, freeze
 from mdpkit.solvers.operators.base import Backup, Operator
 from mdpkit.solvers.proofs.bounded import BoundedValues, checked_policy, pinned, unproved
 from mdpkit.solvers.rounding import error_of, inflated
@@ -62,7 +62,8 @@ class ResidualBounds:
             errors = np.full(len(values), error)
         nonterminal = self.operator.nonterminal
         values = np.where(nonterminal, values, self.operator.terminal_values)
-        return BoundedValues(values, np.where(nonterminal, errors, 0.0), policy_rows)
+        errors = np.where(nonterminal, errors, 0.0)
+        return BoundedValues(values, errors, policy_rows, comm=backup.comm)
 
     def _bounded_with(self, backup: Backup, policy_rows: Array) -> BoundedValues:
         """An interval that holds both the optimum's own interval and the policy's."""
@@ -70,7 +71,7 @@ class ResidualBounds:
         induced = ResidualBounds(self.operator.restricted(policy_rows))
         own = induced.prove(backup.values)
         reach = inflated(np.abs(own.values - optimal.values) + own.errors)
-        return BoundedValues(optimal.values, np.maximum(optimal.errors, reach), policy_rows)
+        return replace(optimal, errors=np.maximum(optimal.errors, reach), policy_rows=policy_rows)
 
     def largest_error(self, values: Array) -> float:
         """A proven bound on the largest error that `prove` could leave, for showing progress."""
@@ -121,31 +122,31 @@ class ResidualBounds:
         if error == math.inf:
             return error
         sizes = np.abs(backup.new_values + shift)
-        return error / max(
-            1.0, float(np.min(sizes, where=self.operator.nonterminal, initial=np.inf))
-        )
+        smallest = float(np.min(sizes, where=self.operator.nonterminal, initial=np.inf))
+        return error / max(1.0, backup.comm.min(smallest))
 
     @cached_property
     def _ceiling(self) -> float:
-        return float(self.operator.terminal_values.max(initial=0.0))
+        return self.operator.comm.max(float(self.operator.terminal_values.max(initial=0.0)))
 
     @cached_property
     def _inverse_losses(self) -> Array | None:
         """`1 / loss` by state, or None unless every step loses."""
         operator = self.operator
-        if operator.rewards.max(initial=-1.0) >= 0:
+        if operator.comm.any(operator.rewards.max(initial=-1.0) >= 0):
             return None
         highest = operator.rewards
         if operator.reward_errors is not None:
             highest = highest + operator.reward_errors
         losses = (1 - operator.discount) * self._ceiling - operator.best(highest, -np.inf)
-        return freeze(1 / losses) if losses.min() > 0 else None
+        return freeze(1 / losses) if operator.comm.all((losses > 0).all()) else None
 
     def _loss_share(self, backup: Backup) -> float:
         """The `e` of the relative bound."""
         if self._inverse_losses is None:
             return math.inf
-        return max_abs((np.abs(backup.residual) + self._noise(backup)) * self._inverse_losses)
+        residuals = np.abs(backup.residual) + self._noise(backup)
+        return backup.comm.max_abs(residuals * self._inverse_losses)
 
     def _relative_error(self, backup: Backup) -> float:
         share = self._loss_share(backup)

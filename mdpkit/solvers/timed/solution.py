@@ -15,7 +15,7 @@ from mdpkit.model.policy import Policy
 from mdpkit.model.states import States
 from mdpkit.solvers.criteria.measures.one_by_one import Expectation
 from mdpkit.solvers.linear.markov_chain import MarkovChain
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.solution import ConvergenceError, Iteration, Solution
 from mdpkit.solvers.timed.equivalent import Equivalent
 from mdpkit.solvers.timed.ties import real_ties

@@ -7,7 +7,8 @@ an error in the values moves both alike, except through the weights in which the
 import numpy as np
 
 from mdpkit.base.arrays import Array
-from mdpkit.solvers.operators.sparse import as_matrix, operator_of
+from mdpkit.solvers.operators.of_models import operator_of
+from mdpkit.solvers.operators.sparse import as_matrix
 from mdpkit.solvers.solution import Solution
 
 

@@ -44,13 +44,13 @@ class Destination:
         earlier_values: The columns that frames have from earlier stages of the step.
     """
 
-    def __init__(self, variables: Variables, allowed: Array | None = None) -> None:
-        """If `allowed` is given, rows fail that lead to any but these sorted keys."""
+    def __init__(self, variables: Variables, outside: Array | None = None) -> None:
+        """If `outside` is given, rows fail that lead to any of these sorted keys."""
         self.variables = variables
         self.key_type = variables.space.key_type
         self.n_keys = None if variables.space.is_wide else variables.space.size
         self.earlier_values: frozenset[str] = frozenset()
-        self._allowed = allowed
+        self._outside = outside
 
     def keys_after(self, frame: Frame, new_indices: Mapping[str, Array], weights: Array) -> Array:
         """Return each row's key, given the new index of each variable that changes."""
@@ -61,11 +61,11 @@ class Destination:
 
     def check(self, frame: Frame, keys: Array, weights: Array | float = 1.0) -> None:
         """Fail on the rows that lead, with a weight above 0, to a state that is not allowed."""
-        if self._allowed is None:
+        if self._outside is None:
             return
         with frame.blaming(ROOT / "where"):
             require(
-                (positions_in(self._allowed, keys) >= 0) | (weights == 0),
+                (positions_in(self._outside, keys) < 0) | (weights == 0),
                 lambda row: f"the next state {self.variables.label(keys, row)} is outside `where`",
                 "Widen `where`, or keep the step within it.",
             )

@@ -32,6 +32,7 @@ from mdpkit.expressions.values import (
 from mdpkit.model.domains import MATCH_TOLERANCE
 from mdpkit.model.states import ChosenAction
 from mdpkit.statespace.rules.chunks import Budget, repeat_rows
+from mdpkit.statespace.rules.expansion import ActionKey
 from mdpkit.statespace.rules.ir import Choice, Step
 
 _SMALL_CODES = 2**14
@@ -177,7 +178,7 @@ class ActionTable:
         self._steps = steps
         self._limits = limits
         # An action is the position of its step, and the code of each of its choices.
-        self._ids: dict[tuple[int, tuple[int, ...]], int] = {}
+        self._ids: dict[ActionKey, int] = {}
         self._ids_by_code: dict[int, Array] = {}
 
     def ids_of(self, position: int, pairs: Frame) -> Array:
@@ -218,9 +219,14 @@ class ActionTable:
             raise self._limits.exceeded("max_actions", finding, step.site / "choose", remedy)
         return np.array(ids, np.int32).take(groups)
 
+    @property
+    def keys(self) -> list[ActionKey]:
+        """The actions that have been met, in the model's order."""
+        return sorted(self._ids)
+
     def sorted(self, ids: Array) -> tuple[list[str], Array]:
         """Return all the labels in the model's order, and the index among them of each id."""
-        ordered = sorted(self._ids)
+        ordered = self.keys
         labels = [label_of(self._steps[position], codes) for position, codes in ordered]
         ranks = np.argsort([self._ids[action] for action in ordered]).astype(np.int32)
         is_in_order = (ranks == np.arange(len(ranks))).all()
@@ -229,13 +235,13 @@ class ActionTable:
     @cached_property
     def positions(self) -> Array:
         """Once all are known, the position of each action's step, in the model's order."""
-        return np.array([position for position, _ in sorted(self._ids)], np.int32)
+        return np.array([position for position, _ in self.keys], np.int32)
 
     @cached_property
     def _codes(self) -> list[list[Array]]:
         """For each step and each of its choices, the code in each of the step's actions."""
         by_step: list[list[tuple[int, ...]]] = [[] for _ in self._steps]
-        for position, codes in sorted(self._ids):
+        for position, codes in self.keys:
             by_step[position].append(codes)
         return [[np.array(column) for column in zip(*rows, strict=True)] for rows in by_step]
 

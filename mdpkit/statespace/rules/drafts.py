@@ -8,14 +8,17 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, positions_in
 from mdpkit.base.blocks import Factor, renumbered
+from mdpkit.base.communicator import Communicator
 from mdpkit.base.errors import ROOT, Problems
 from mdpkit.base.limits import Limits
+from mdpkit.base.shares import Share
 from mdpkit.base.source import Source
 from mdpkit.expressions.values import as_floats
 from mdpkit.model.build import Draft
 from mdpkit.model.criterion import has_horizon
 from mdpkit.model.outcomes import Outcomes
 from mdpkit.model.states import VariableStates
+from mdpkit.statespace.ownership import are_states, by_state, share_of
 from mdpkit.statespace.policies import RulePolicy
 from mdpkit.statespace.rules.expand import Expander, Expansion
 from mdpkit.statespace.rules.explore import Exploration
@@ -38,8 +41,7 @@ def checked_draft(
 
     initial = None
     if start is not None:
-        initial = np.zeros(len(keys))
-        initial[positions_in(keys, start.keys)] = start.probabilities
+        initial = by_state(start.keys, start.probabilities, keys, expander.comm)
     policies = {
         name: RulePolicy(node, variables, source) for name, node in program.policies.items()
     }
@@ -57,7 +59,7 @@ def checked_draft(
         policies=policies,
         features=program.features,
         vocabulary=program.vocabulary,
-        remarks=remarks(program, expansion),
+        remarks=remarks(program, expansion, expander.comm),
         is_all_reachable=is_all_reachable,
         limits=limits,
         **rows_of(expander, expansion, limits),
@@ -73,15 +75,17 @@ def checked_draft(
 
 def step_problems(expander: Expander, expansion: Expansion, limits: Limits) -> Problems:
     """Return the mistakes in the steps, given the expansion of all the model's states."""
-    variables = expander.program.variables
+    variables, comm = expander.program.variables, expander.comm
     problems = Problems()
-    if (positions_in(expansion.keys, expansion.targets) < 0).any():
+    is_state = are_states(expansion.targets, expansion.keys, comm)
+    if not is_state.all():
         # Some step leaves `where`. A second, slower expansion finds out which.
-        problems.extend(expander.expand(expansion.keys, limits, confined=True).problems)
+        outside = expansion.targets[~is_state]
+        problems.extend(expander.expand(expansion.keys, limits, outside=outside).problems)
     else:
         problems.extend(expansion.problems)
-    if not problems:
-        _check_no_deadlocks(expansion, variables, problems)
+    if not comm.any(problems):
+        _check_no_deadlocks(expansion, variables, problems, comm)
         check_distinct_labels(expansion.actions, problems)
         check_finite_payoffs(expansion, variables, problems)
     return problems
@@ -89,11 +93,13 @@ def step_problems(expander: Expander, expansion: Expansion, limits: Limits) -> P
 
 def rows_of(expander: Expander, expansion: Expansion, limits: Limits) -> dict[str, Any]:
     """Return the fields of a `Draft` that come from the steps, and so may differ by time."""
+    factors, share = _factors_to_states(expansion, expander.comm)
     return {
         "actions": tuple(expansion.actions),
         "state_offsets": expansion.state_offsets,
         "pair_actions": expansion.pair_actions,
-        "factors": _factors_to_states(expansion),
+        "factors": factors,
+        "share": share,
         "payoffs": expansion.payoffs,
         "measures": expansion.measures,
         "structure": tuple(expansion.structure),
@@ -109,13 +115,23 @@ def outcome_maker(
     return partial(expander.outcomes, keys, limits) if expander.program.has_random_payoffs else None
 
 
-def _factors_to_states(expansion: Expansion) -> list[Factor]:
-    """Return the factors, with a column of the last for every state, even one never entered."""
+def _factors_to_states(
+    expansion: Expansion, comm: Communicator
+) -> tuple[list[Factor], Share | None]:
+    """Return the factors, with a column of the last for every state, even one never entered.
+
+    On a rank of a distributed model, the columns are those of its share, which is returned too.
+    """
     *earlier, last = expansion.factors
-    n_states = len(expansion.keys)
-    if len(expansion.targets) < n_states:
-        last = renumbered(last, positions_in(expansion.keys, expansion.targets), n_states)
-    return [*earlier, last]
+    keys, targets = expansion.keys, expansion.targets
+    if comm.is_distributed:
+        share, columns = share_of(keys, targets, comm)
+        n_columns = share.n_columns
+    else:
+        share, columns, n_columns = None, positions_in(keys, targets), len(keys)
+    if len(targets) < n_columns:
+        last = renumbered(last, columns, n_columns)
+    return [*earlier, last], share
 
 
 def _final_values(
@@ -141,7 +157,7 @@ def _final_values(
     return terminal_values, horizon_values
 
 
-def remarks(program: Program, expansion: Expansion) -> tuple[str, ...]:
+def remarks(program: Program, expansion: Expansion, comm: Communicator) -> tuple[str, ...]:
     """Return the program's own remarks, and one on each of its parts that had no effect."""
     found = list(program.remarks)
     if program.has_actions:
@@ -149,20 +165,24 @@ def remarks(program: Program, expansion: Expansion) -> tuple[str, ...]:
     found += [f"the `when` of {name} never holds" for name in expansion.unused_steps]
     idle = {event.step.site for event in program.events} - expansion.applied_sites
     found += sorted(f"the event at {site} is never enabled" for site in idle)
-    if program.terminal is not None and program.terminal.uses and not expansion.is_terminal.any():
+    can_stop = comm.any(expansion.is_terminal.any())
+    if program.terminal is not None and program.terminal.uses and not can_stop:
         consequence = ", so terminal_value has no effect" if program.terminal_value else ""
         found.append(f"no state meets `terminal`{consequence}")
     return tuple(found)
 
 
-def _check_no_deadlocks(expansion: Expansion, variables: Variables, problems: Problems) -> None:
+def _check_no_deadlocks(
+    expansion: Expansion, variables: Variables, problems: Problems, comm: Communicator
+) -> None:
     """Note a problem if a state is not terminal and has no action."""
     deadlocks = np.flatnonzero((np.diff(expansion.state_offsets) == 0) & ~expansion.is_terminal)
+    count = comm.sum(len(deadlocks))
     if not len(deadlocks):
         return
     witness = f"in state {variables.label(expansion.keys, deadlocks[0])}"
-    if len(deadlocks) > 1:
-        witness += f", and {len(deadlocks) - 1:,} more"
+    if count > 1:
+        witness += f", and {count - 1:,} more"
     problems.add(
         "a state that is not terminal has no action",
         (ROOT / "actions").key,

@@ -1,5 +1,7 @@
 """Finding the transitions out of a set of states, by passes until one succeeds."""
 
+from typing import Any
+
 from mdpkit.base.arrays import Array
 from mdpkit.base.errors import LimitError
 from mdpkit.base.limits import Limits
@@ -14,19 +16,19 @@ __all__ = ["Expander", "Expansion"]
 class Expander(Equipment):
     """Expands sets of states of one program."""
 
-    def expand(self, keys: Array, limits: Limits, *, confined: bool = False) -> Expansion:
+    def expand(self, keys: Array, limits: Limits, *, outside: Array | None = None) -> Expansion:
         """Return the transitions out of the states with these sorted keys.
 
-        `confined` makes it a problem to leave those states. That gives a witness, but is slower
-        than looking at the targets afterwards.
+        `outside` makes it a problem to lead to those sorted keys. That gives a witness, but is
+        slower than looking at the targets afterwards.
         """
-        return self._finished_pass(keys, limits, confined=confined).expansion()
+        return self._finished_pass(keys, limits, outside=outside).expansion()
 
     def outcomes(self, keys: Array, limits: Limits) -> tuple[Outcomes, ...]:
         """Return each step's outcomes with their own payoffs, given all the states of a model."""
         return self._finished_pass(keys, limits, keeps_outcomes=True).outcomes()
 
-    def _finished_pass(self, keys: Array, limits: Limits, **options: bool) -> Pass:
+    def _finished_pass(self, keys: Array, limits: Limits, **options: Any) -> Pass:
         kind = Pass
         if self.program.waits:
             from mdpkit.statespace.rules.timed.event_pass import EventPass

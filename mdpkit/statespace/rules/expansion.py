@@ -1,13 +1,18 @@
 """What is known of some states once all their transitions have been found."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.blocks import Factor
+from mdpkit.base.communicator import Communicator
 from mdpkit.base.errors import KeyLocation, Problem
 from mdpkit.model.timing import Accrual
+
+ActionKey = tuple[int, tuple[int, ...]]
 
 
 class Waiting(NamedTuple):
@@ -30,6 +35,7 @@ class Expansion:
         state_offsets: Where each state's pairs start, and where the last state's end.
         pair_actions: Each pair's index in `actions`.
         actions: The label of every action that is available somewhere.
+        action_keys: What those are sorted by: the position of the step, and the choices' codes.
         unused_actions: The names of the spec's actions that are available nowhere.
         unused_steps: The names of the `[[then]]` steps whose `when` never holds.
         applied_sites: Where those later steps and events were written that have applied somewhere.
@@ -50,6 +56,7 @@ class Expansion:
     state_offsets: Array
     pair_actions: Array
     actions: list[str]
+    action_keys: list[ActionKey]
     unused_actions: list[str]
     unused_steps: list[str]
     applied_sites: set[KeyLocation]
@@ -62,3 +69,32 @@ class Expansion:
     n_outcomes: int
     largest_payoff: float
     structure: list[str]
+
+
+def agreed(expansion: Expansion, comm: Communicator) -> Expansion:
+    """Return one rank's expansion with the actions, and the summary figures, of all the ranks."""
+    if comm.size == 1:
+        return expansion
+    labels: dict[ActionKey, str] = {}
+    for theirs in comm.gather(dict(zip(expansion.action_keys, expansion.actions, strict=True))):
+        labels |= theirs
+    indices = {key: index for index, key in enumerate(sorted(labels))}
+    pair_actions = expansion.pair_actions
+    if len(indices) > len(expansion.actions):
+        new_indices = np.array([indices[key] for key in expansion.action_keys], np.int32)
+        pair_actions = new_indices[pair_actions]
+
+    def on_all_ranks(names: list[str]) -> list[str]:
+        by_rank = comm.gather(names)
+        return [name for name in names if all(name in theirs for theirs in by_rank)]
+
+    return replace(
+        expansion,
+        pair_actions=pair_actions,
+        actions=[labels[key] for key in indices],
+        action_keys=list(indices),
+        unused_actions=on_all_ranks(expansion.unused_actions),
+        unused_steps=on_all_ranks(expansion.unused_steps),
+        n_outcomes=comm.sum(expansion.n_outcomes),
+        largest_payoff=comm.max(expansion.largest_payoff),
+    )

@@ -15,6 +15,7 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, GrowingArray, max_abs, offsets_of, positions_in
 from mdpkit.base.blocks import Factor, renumbered
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.errors import ROOT, KeyLocation
 from mdpkit.base.limits import Limits
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
@@ -47,11 +48,19 @@ T = TypeVar("T")
 
 
 class Equipment:
-    """What the passes over one program share, with `truncate` applied to its unbounded draws."""
+    """What the passes over one program share, with `truncate` applied to its unbounded draws.
+
+    `comm` has the ranks that compile the model together. A pass is always one rank's own work.
+    """
 
     def __init__(
-        self, program: Program, truncate: Truncation, tuning: Tuning = DEFAULT_TUNING
+        self,
+        program: Program,
+        truncate: Truncation,
+        tuning: Tuning = DEFAULT_TUNING,
+        comm: Communicator = ALONE,
     ) -> None:
+        self.comm = comm
         self.program = program
         self.truncate = truncate
         self.tuning = tuning
@@ -102,14 +111,14 @@ class Pass:
         keys: Array,
         limits: Limits,
         *,
-        confined: bool = False,
+        outside: Array | None = None,
         keeps_outcomes: bool = False,
     ) -> None:
         self.equipment = equipment
         self.program = equipment.program
         self.variables = self.program.variables
         self.budget = Budget(limits, equipment.rows_at_once)
-        self.confined = confined
+        self.outside = outside
         self.level_keys = [keys]
         self.levels: list[list[StepMatrix[Any]]] = []
         self.steppers = Steppers(self.budget, equipment.truncate, keeps_outcomes)
@@ -174,6 +183,7 @@ class Pass:
             state_offsets=state_offsets,
             pair_actions=pair_actions,
             actions=actions,
+            action_keys=self.action_table.keys,
             unused_actions=self.action_table.never_available(),
             unused_steps=[step.name for step in skipped if step.guards],
             applied_sites={step.site for step in self.applied_steps},
@@ -198,10 +208,9 @@ class Pass:
         keys = self.level_keys[level]
         self.steps = steps
         # Between steps, the variables may take any values in their domains.
-        is_confined = self.confined and level == self.program.n_levels - 1
-        self.plain = self.steppers(
-            Destination(self.variables, self.level_keys[0] if is_confined else None)
-        )
+        is_confined = self.outside is not None and level == self.program.n_levels - 1
+        outside = self.outside if is_confined else None
+        self.plain = self.steppers(Destination(self.variables, outside))
         staged = {
             step: StagedStep(
                 plan, self.variables, len(steps) + 1, self.steppers, self.equipment.tuning

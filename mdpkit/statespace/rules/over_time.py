@@ -11,7 +11,7 @@ from itertools import cycle
 
 import numpy as np
 
-from mdpkit.base.arrays import PIECE, Array, freeze, positions_in, sorted_set
+from mdpkit.base.arrays import Array, freeze, positions_in, sorted_set
 from mdpkit.base.clock import checkpoint
 from mdpkit.base.errors import ROOT, Problems
 from mdpkit.base.limits import Limits
@@ -21,10 +21,10 @@ from mdpkit.model.build import Draft, build
 from mdpkit.model.horizons import at_time, check_schedule_size
 from mdpkit.model.mdp import MDP
 from mdpkit.model.time_varying import Periods
+from mdpkit.statespace.ownership import Owners, are_states, balanced
 from mdpkit.statespace.rules import drafts
-from mdpkit.statespace.rules.choices import ActionTable, available_pairs
-from mdpkit.statespace.rules.chunks import Budget
 from mdpkit.statespace.rules.expand import Expander, Expansion
+from mdpkit.statespace.rules.expansion import ActionKey, agreed
 from mdpkit.statespace.rules.explore import Exploration, explore
 from mdpkit.statespace.rules.ir import Branch, Program, Step
 from mdpkit.statespace.rules.reachable import expand_reachable
@@ -76,10 +76,14 @@ def build_over_time(expander: Expander, limits: Limits, source: Source | None) -
     if built is None:
         times = np.unique(of_time, return_index=True)[1].tolist()
         keys = _reachable_at_any_time(expander, exploration.expansion.keys, times, limits)
-        exploration = exploration._replace(expansion=expander.expand(keys, limits))
+        exploration = exploration._replace(expansion=_expand_share(expander, keys, limits))
         built = _with_timed_steps(expander, exploration, of_time, limits, source)
     assert built is not None
     return built
+
+
+def _expand_share(expander: Expander, keys: Array, limits: Limits) -> Expansion:
+    return agreed(expander.expand(keys, limits), expander.comm)
 
 
 def _step_nodes(program: Program) -> list[Node]:
@@ -119,7 +123,7 @@ class _StepCompiler:
 
     def __call__(self, time: int) -> MDP:
         expander = _expander_at(self.expander, time)
-        return self.model_of(expander, expander.expand(self.keys, self.draft.limits))
+        return self.model_of(expander, _expand_share(expander, self.keys, self.draft.limits))
 
     def model_of(self, expander: Expander, expansion: Expansion) -> MDP:
         """Return the model of one time, given its expansion."""
@@ -134,7 +138,7 @@ def _with_timed_steps(
     source: Source | None,
 ) -> Built | None:
     """Return the model, or None if the states were searched for and some time leads beyond them."""
-    first = exploration.expansion
+    first, comm = exploration.expansion, expander.comm
     check_schedule_size(len(of_time), len(first.keys), limits)
     with at_time(0):
         drafts.step_problems(expander, first, limits).raise_if_any()
@@ -145,28 +149,26 @@ def _with_timed_steps(
 
     overall = first
     scale = np.inf
-    times_with_new_actions = []
+    labels: dict[ActionKey, str] = {}
     for time in periods.first_times:
         checkpoint(f"compiling: time {time:,}")
         now = _expander_at(expander, time)
         with at_time(time):
-            expansion = now.expand(first.keys, limits) if time else first
-            leads_beyond = (positions_in(first.keys, expansion.targets) < 0).any()
+            expansion = _expand_share(now, first.keys, limits) if time else first
+            leads_beyond = not comm.all(are_states(expansion.targets, first.keys, comm).all())
             if leads_beyond and exploration.is_all_reachable:
                 return None
             drafts.step_problems(now, expansion, limits).raise_if_any()
         model = compiler.model_of(now, expansion)
-        if not all(action in periods.actions for action in model.actions):
-            times_with_new_actions.append(time)
+        labels.update(zip(expansion.action_keys, expansion.actions, strict=True))
         periods.add(model)
         overall = _joined(overall, expansion)
         scale = min(scale, payoff_scale(model))
 
-    actions = first.actions
-    if len(periods.actions) > len(actions):
-        actions = _actions_at(expander, first, times_with_new_actions, limits)
+    actions = _in_order(labels, limits)
     program = expander.program
-    mdp = periods.model(actions, policies=draft.policies, remarks=drafts.remarks(program, overall))
+    remarks = drafts.remarks(program, overall, comm)
+    mdp = periods.model(actions, policies=draft.policies, remarks=remarks)
     return Built(mdp, overall, [_program_at(program, time) for time in periods.first_times], scale)
 
 
@@ -183,25 +185,16 @@ def _joined(overall: Expansion, expansion: Expansion) -> Expansion:
     )
 
 
-def _actions_at(
-    expander: Expander, expansion: Expansion, times: Sequence[int], limits: Limits
-) -> list[str]:
-    """Return the labels of the actions of all these times, in the model's order."""
-    program = expander.program
-    table = ActionTable(program.actions, limits)
-    keys = expansion.keys[~expansion.is_terminal]
-    for time in times:
-        budget = Budget(limits, expander.rows_at_once)
-        for start in range(0, len(keys), PIECE):
-            states = program.variables.at_time(time).frame(keys[start : start + PIECE])
-            for position, step in enumerate(program.actions):
-                for pairs in available_pairs(step, states, budget):
-                    table.ids_of(position, pairs)
-    labels, _ = table.sorted(np.zeros(0, np.int32))
+def _in_order(labels: Mapping[ActionKey, str], limits: Limits) -> list[str]:
+    """Return the labels of the actions of all times, in the model's order."""
+    if len(labels) > limits.max_actions:
+        finding = f"the model has {len(labels):,} different actions"
+        raise limits.exceeded("max_actions", finding, ROOT / "actions")
+    actions = [labels[key] for key in sorted(labels)]
     problems = Problems()
-    drafts.check_distinct_labels(labels, problems)
+    drafts.check_distinct_labels(actions, problems)
     problems.raise_if_any()
-    return labels
+    return actions
 
 
 def _reachable_at_any_time(
@@ -211,23 +204,25 @@ def _reachable_at_any_time(
 
     The times take turns. Each expands the batches of states that were found since its last turn.
     """
+    comm = expander.comm
+    owners = Owners.of(keys, comm)
     batches = [keys]
     n_expanded = dict.fromkeys(times, 0)
     for time in cycle(times):
-        is_complete = len(keys) == expander.program.variables.space.size
+        is_complete = comm.sum(len(keys)) == expander.program.variables.space.size
         if is_complete or n_expanded[time] == len(batches):
             break
         now = _expander_at(expander, time)
         sources = np.sort(np.concatenate(batches[n_expanded[time] :]))
-        targets = now.expand(sources, limits).targets
+        targets = owners.routed(now.expand(sources, limits).targets)
         new = targets[positions_in(keys, targets) < 0]
-        if len(new):
-            reached = expand_reachable(now, new, limits).keys
+        if comm.any(len(new)):
+            reached = owners.routed(expand_reachable(now, new, limits).keys)
             batches.append(reached[positions_in(keys, reached) < 0])
             keys = sorted_set(np.concatenate([keys, batches[-1]]))
-            limits.check_states(len(keys), ROOT / "variables")
+            limits.check_states(len(keys) // comm.size, ROOT / "variables")
         n_expanded[time] = len(batches)
-    return keys
+    return balanced(keys, comm)
 
 
 # Steps that differ only in their payoffs

@@ -4,6 +4,9 @@ A breadth-first search pays numpy's overhead once a round, which is ruinous on a
 So once it has spent enough on rounds, it guesses: it expands many likely states at once, and
 searches among them in compiled code. A guess can waste time, in proportion to what was already
 spent, but it never changes the result.
+
+Where several ranks compile the model, each keeps and expands the states in its own range of keys.
+The ranges move as states are found, so that no rank has many more than its share.
 """
 
 from collections import deque
@@ -17,6 +20,7 @@ from mdpkit.base.digraph import reached_through
 from mdpkit.base.errors import ROOT, LimitError
 from mdpkit.base.limits import Limits
 from mdpkit.model.domains import StateSpace
+from mdpkit.statespace.ownership import Owners, balanced, own_range
 from mdpkit.statespace.rules.expand import Expander, Expansion
 
 _ROUND_COST = 20_000
@@ -30,6 +34,9 @@ _SCOUTS = 4
 _MANY_FOUND = 32
 """Scouting goes on while a round finds this many new states."""
 _MOST_SCOUTING_ROUNDS = 24
+_IMBALANCE = 1.5
+_MOST_SEARCHES = 8
+"""Paths that cross between ranks more often than this are left to rounds and other guesses."""
 
 
 def expand_reachable(expander: Expander, start: Array, limits: Limits) -> Expansion:
@@ -65,15 +72,22 @@ class _KeySet:
 
 
 class _Search:
-    """A breadth-first search, in which a guess now and then stands in for many rounds."""
+    """A breadth-first search, in which a guess now and then stands in for many rounds.
+
+    `found` and `frontier` have only the keys that this rank owns. All counts are of all the ranks,
+    which therefore make the same choices.
+    """
 
     def __init__(self, expander: Expander, start: Array, limits: Limits) -> None:
         self.expander = expander
+        self.comm = expander.comm
         self.space = expander.program.variables.space
         self.start = start
         self.limits = limits
+        self.owners = Owners.of(start, self.comm)
         self.found = _KeySet()
-        self.frontier = self.found.add(start)
+        self.n_found = 0
+        self.frontier = self._add(start)
         self.recent_frontiers: deque[Array] = deque(maxlen=_PERIOD + 1)
         # The work of the plain rounds so far.
         self.n_rounds = 0
@@ -82,7 +96,7 @@ class _Search:
         # The states that good guesses have found, which pay for larger guesses.
         self.n_guessed = 0
         self.next_guess_round = _PERIOD
-        self.may_guess_all = self.space.size <= limits.max_states
+        self.may_guess_all = self.space.size <= limits.max_states * self.comm.size
 
     @property
     def fan_out(self) -> float:
@@ -92,23 +106,50 @@ class _Search:
     def run(self) -> Expansion:
         """Search until no state is new, and return the expansion of all that were found."""
         self._scout()
-        while len(self.frontier) and len(self.found) < self.space.size:
-            checkpoint(f"compiling: {len(self.found):,} states found")
-            remedy = "Make the model stop, or narrow its ranges."
-            self.limits.check_states(len(self.found), ROOT / "variables", remedy)
-            self.recent_frontiers.append(self.frontier)
-            guess = self._guess()
-            expansion = None if guess is None else self._expand_guess(guess)
-            if expansion is None:
-                expansion = self._expand_frontier()
-                if len(self.found) == len(expansion.keys):
-                    return expansion
-                continue
-            self._search_within(expansion)
-            if len(self.found) == len(expansion.keys) == self.space.size:
+        while not self._is_over():
+            checkpoint(f"compiling: {self.n_found:,} states found")
+            self._check_size("Make the model stop, or narrow its ranges.")
+            self._keep_balance()
+            expansion = self._guess_all() or self._guess_ahead() or self._expand_frontier()
+            if self._is_final(expansion):
                 return expansion
-        self.limits.check_states(len(self.found), ROOT / "variables")
-        return self.expander.expand(self.found.sorted(), self.limits)
+            del expansion  # It need not outlive the next.
+        self._check_size()
+        return self.expander.expand(balanced(self.found.sorted(), self.comm), self.limits)
+
+    def _is_over(self) -> bool:
+        return self.n_found == self.space.size or not self.comm.any(len(self.frontier))
+
+    def _check_size(self, remedy: str = "") -> None:
+        self.limits.check_states(self.n_found // self.comm.size, ROOT / "variables", remedy)
+
+    def _is_final(self, expansion: Expansion) -> bool:
+        """Whether the search is over, and this has a fair share of just the states it found."""
+        keys = expansion.keys
+        fair = len(own_range(self.n_found, self.comm))
+        is_complete = self._is_over() and len(keys) == len(self.found) == fair
+        return self.comm.all(is_complete and np.array_equal(keys, self.found.sorted()))
+
+    # Who owns what
+
+    def _add(self, keys: Array) -> Array:
+        """Hand sorted keys to their owners, and return those that are new to this rank."""
+        new = self.found.add(self.owners.routed(keys))
+        self.n_found += self.comm.sum(len(new))
+        return new
+
+    def _keep_balance(self) -> None:
+        """Share the states out afresh if any rank has far more than its share."""
+        if self.comm.any(len(self.found) > 1 + _IMBALANCE * self.n_found / self.comm.size):
+            self._hand_over(Owners.of(balanced(self.found.sorted(), self.comm), self.comm))
+
+    def _hand_over(self, owners: Owners) -> None:
+        keys = self.found.sorted()
+        self.owners, self.found = owners, _KeySet()
+        self.found.add(owners.routed(keys))
+        self.frontier = owners.routed(self.frontier)
+
+    # Plain rounds
 
     def _scout(self) -> None:
         """Where one state leads to very many, let a few of each round find nearly all the rest.
@@ -116,79 +157,108 @@ class _Search:
         All that they find is left on the frontier. If nothing else can be reached, the first
         plain round is then the last, and no state is expanded twice but the scouts.
         """
-        if len(self.frontier) > _SCOUTS or self.space.size <= len(self.found):
+        if self.n_found > _SCOUTS or self.space.size <= self.n_found:
             return
         self._expand_frontier()
         new = self.frontier
-        if len(new) < _MANY_FOUND:
+        if self.comm.sum(len(new)) < _MANY_FOUND:
             return
+        most = min(self.space.size, self.limits.max_states)
         for _ in range(_MOST_SCOUTING_ROUNDS):
-            if len(new) < _MANY_FOUND or len(self.found) >= min(
-                self.space.size, self.limits.max_states
-            ):
+            if self.comm.sum(len(new)) < _MANY_FOUND or self.n_found >= most:
                 break
-            scouts = new[np.linspace(0, len(new) - 1, _SCOUTS).astype(int)]
-            new = self.found.add(self.expander.expand(scouts, self.limits).targets)
+            scouts = new[np.linspace(0, len(new) - 1, min(_SCOUTS, len(new))).astype(int)]
+            new = self._add(self.expander.expand(scouts, self.limits).targets)
+            self._keep_balance()
         self.frontier = self.found.sorted()
 
     def _expand_frontier(self) -> Expansion:
         """Do one plain round."""
         expansion = self.expander.expand(self.frontier, self.limits)
         self.n_rounds += 1
-        self.n_expanded += len(self.frontier)
-        self.n_outcomes += expansion.n_outcomes
-        self.frontier = self.found.add(expansion.targets)
+        self.n_expanded += self.comm.sum(len(self.frontier))
+        self.n_outcomes += self.comm.sum(expansion.n_outcomes)
+        self.frontier = self._add(expansion.targets)
         # With later steps or stages, rounds repeat each other's work, so the count is too high.
         if not self.expander.program.then and not expansion.structure:
-            self.limits.check_transitions(self.n_outcomes)
+            self.limits.check_transitions(self.n_outcomes // self.comm.size)
         return expansion
 
-    def _guess(self) -> Array | None:
-        """Return sorted keys that include the frontier, or None if it is too early to guess.
+    # Guesses. Each gives None if it is too early for it, or if it has been dropped.
 
-        The guess is every combination of the variables, once that is affordable. Until then it is
-        the states toward which the frontier is drifting.
-        """
-        fan_out = self.fan_out
-        spent = self.n_rounds * _ROUND_COST + self.n_guessed * fan_out
-        if self.may_guess_all and self.space.size * fan_out <= _WASTE * spent:
-            self.may_guess_all = False
-            return np.arange(self.space.size, dtype=self.space.key_type)
-        if self.n_rounds >= self.next_guess_round and len(self.recent_frontiers) > _PERIOD:
-            self.next_guess_round = 2 * self.n_rounds
-            size = int(_PERIOD * _ROUND_COST / fan_out) + self.n_guessed
-            return _extrapolate(self.space, self.recent_frontiers, min(size, _LARGEST_DRIFT_GUESS))
-        return None
+    def _guess_all(self) -> Expansion | None:
+        """Once that is affordable, expand every combination of the variables."""
+        spent = self.n_rounds * _ROUND_COST + self.n_guessed * self.fan_out
+        work = self.space.size * self.fan_out / self.comm.size
+        if not self.may_guess_all or work > _WASTE * spent:
+            return None
+        self.may_guess_all = False
+        own = own_range(self.space.size, self.comm)
+        guess = np.arange(own.start, own.stop, dtype=self.space.key_type)
+        expansion = self._expand_guess(guess)
+        if expansion is None:
+            return None
+        self._hand_over(Owners.of(guess, self.comm))
+        # A search from one state needs no copy of the graph, and the start is usually one state.
+        if self.comm.size == 1:
+            self.frontier = self.start
+        # Each rank searches its own part, from wherever the others' searches enter it.
+        n_searches = 0
+        while not self._is_over() and self.comm.all(n_searches < _MOST_SEARCHES):
+            n_searches += bool(len(self.frontier))
+            reached = _reached_within(expansion, self.frontier)
+            is_own = (reached >= own.start) & (reached < own.stop)
+            self._add(reached[is_own])
+            self.frontier = self._add(reached[~is_own])
+        self.recent_frontiers.clear()
+        return expansion
+
+    def _guess_ahead(self) -> Expansion | None:
+        """Expand the states toward which a narrow frontier is drifting, on the first rank."""
+        largest = _LARGEST_DRIFT_GUESS // self.comm.size
+        if self.comm.sum(len(self.frontier)) > largest:
+            self.recent_frontiers.clear()
+            return None
+        frontier = np.concatenate(self.comm.gather(self.frontier))
+        self.recent_frontiers.append(frontier)
+        if self.n_rounds < self.next_guess_round or len(self.recent_frontiers) <= _PERIOD:
+            return None
+        self.next_guess_round = 2 * self.n_rounds
+        size = int(_PERIOD * _ROUND_COST / self.fan_out) + self.n_guessed
+        guess = _extrapolate(self.space, self.recent_frontiers, min(size, largest))
+        if guess is None:
+            return None
+        own = slice(None if self.comm.is_first else 0)
+        expansion = self._expand_guess(guess[own])
+        if expansion is None:
+            return None
+        n_before = self.n_found
+        new = self._add(_reached_within(expansion, frontier[own]))
+        if _WASTE * (self.n_found - n_before) >= len(guess):
+            self.n_guessed += self.n_found - n_before
+            self.next_guess_round = self.n_rounds + _PERIOD
+        self.frontier = new[positions_in(guess, new) < 0]
+        self.recent_frontiers.clear()
+        return expansion
 
     def _expand_guess(self, guess: Array) -> Expansion | None:
         """Expand a guess, or drop it if its states have far more outcomes than those so far."""
         allowance = int(_WASTE * self.fan_out * len(guess)) + _WASTE * _ROUND_COST
         limits = replace(self.limits, max_transitions=min(self.limits.max_transitions, allowance))
         try:
-            return self.expander.expand(guess, limits)
+            with self.comm.together():
+                return self.expander.expand(guess, limits)
         except LimitError:
             return None
 
-    def _search_within(self, expansion: Expansion) -> None:
-        """Add all that can be reached through the guessed states. Those beyond are the frontier."""
-        guess = expansion.keys
-        target_states = positions_in(guess, expansion.targets)
-        # A search from one state needs no copy of the graph, and the start is usually one state.
-        sources = positions_in(
-            guess, self.start if len(guess) == self.space.size else self.frontier
-        )
-        is_reached = reached_through(
-            expansion.state_offsets, expansion.factors, target_states, sources
-        )
-        new = self.found.add(expansion.targets[is_reached])
-        if _WASTE * len(new) >= len(guess):
-            self.n_guessed += len(new)
-            self.next_guess_round = self.n_rounds + _PERIOD
-        if len(guess) == self.space.size:
-            self.frontier = new[:0]  # Nothing lies beyond.
-        else:
-            self.frontier = new[positions_in(guess, new) < 0]
-        self.recent_frontiers.clear()
+
+def _reached_within(expansion: Expansion, sources: Array) -> Array:
+    """Return the sorted keys that the sources reach by way of the expanded states."""
+    if not len(sources):
+        return sources
+    onward, starts = (positions_in(expansion.keys, keys) for keys in (expansion.targets, sources))
+    is_reached = reached_through(expansion.state_offsets, expansion.factors, onward, starts)
+    return np.asarray(expansion.targets[is_reached])
 
 
 def _extrapolate(space: StateSpace, frontiers: deque[Array], size: int) -> Array | None:

@@ -5,7 +5,7 @@ A tail of probability 1e-12 is harmless while payoffs grow slowly. With `1.9 ** 
 the steps are run again with each unbounded draw far out in its tail. If a payoff met there, times
 the probability of getting there, is not negligible, the model is built again with a later cut.
 
-This is a heuristic test, not a proof.
+This is a heuristic test, not a proof. The ranks of a distributed model all make the same probes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +26,7 @@ from mdpkit.base.arrays import (
     reduce_rows,
     sorted_set,
 )
+from mdpkit.base.communicator import Communicator
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.distributions.calls import is_unbounded
@@ -37,6 +38,7 @@ from mdpkit.model.factors import expectation
 from mdpkit.model.graphs.end_components import end_components_of
 from mdpkit.model.graphs.graph import EndComponents
 from mdpkit.model.mdp import MDP
+from mdpkit.statespace.ownership import are_states
 from mdpkit.statespace.rules.expand import Expander, Expansion
 from mdpkit.statespace.rules.ir import Program
 from mdpkit.statespace.variables import evaluate_on_states
@@ -131,9 +133,9 @@ def _tail_needed(built: Built, tail: float, share: float, tuning: Tuning) -> flo
     known = expansion.keys
     allowed = share * (scale or payoff_scale(mdp))
     largest_in_model = max(
-        expansion.largest_payoff,
-        max_abs(mdp.terminal_values),
-        max_abs(mdp.horizon_values),
+        mdp.comm.max(expansion.largest_payoff),
+        mdp.comm.max_abs(mdp.terminal_values),
+        mdp.comm.max_abs(mdp.horizon_values),
     )
     needed = allowed / largest_in_model if tail * largest_in_model > allowed else tail
     sample = _sample_states(mdp, expansion)
@@ -144,7 +146,7 @@ def _tail_needed(built: Built, tail: float, share: float, tuning: Tuning) -> flo
         expander = Expander(programs[0], partial(Unbounded.extremes, tail=probability), tuning)
         for probes in _probes(expander, programs, mdp, known, sample):
             largest = max(
-                max(probe.largest_payoff, _largest_final_value(programs[0], probe, known))
+                max(probe.largest_payoff, _largest_final_value(programs[0], probe, known, mdp.comm))
                 for probe in probes
             )
             if _PROBE_WEIGHT * probability * largest > allowed:
@@ -160,25 +162,30 @@ def payoff_scale(mdp: MDP) -> float:
 
     It is at least 1, below which the solvers' tolerance is absolute.
     """
-    if not mdp.n_pairs:
+    if not mdp.comm.any(mdp.n_pairs):
         return 1.0
     rewards = mdp.rewards
     highest = reduce_rows(np.maximum, rewards, mdp.state_offsets, 0.0)
     lowest = reduce_rows(np.minimum, rewards, mdp.state_offsets, 0.0)
     next_stakes = np.maximum(np.maximum(highest, -lowest), np.abs(mdp.horizon_values))
+    if mdp.share is not None:
+        next_stakes = mdp.share.with_ghosts(next_stakes)
     later = expectation(mdp.factors, next_stakes)
-    least = min((np.abs(rewards[piece]) + later[piece]).min() for piece in pieces(len(rewards)))
-    return max(1.0, float(least))
+    least = [(np.abs(rewards[piece]) + later[piece]).min() for piece in pieces(len(rewards))]
+    return max(1.0, mdp.comm.min(float(min(least, default=np.inf))))
 
 
 def _sample_states(mdp: MDP, expansion: Expansion) -> Array:
     """Return the keys to probe from, which include the first, last and likeliest initial state."""
-    size = 1 + mdp.n_states * _SAMPLE_OUTCOMES // max(1, expansion.n_outcomes)
-    if size >= mdp.n_states:
-        return expansion.keys
-    drawn = np.random.default_rng(0).integers(mdp.n_states, size=size)
-    always = [0, int(mdp.start.argmax()), mdp.n_states - 1]
-    return np.asarray(expansion.keys[np.union1d(drawn, always)])
+    comm, own, n_states = mdp.comm, mdp.own_states, mdp.n_all_states
+    size = 1 + n_states * _SAMPLE_OUTCOMES // max(1, expansion.n_outcomes)
+    if size >= n_states:
+        return np.concatenate(comm.gather(expansion.keys))
+    drawn = np.random.default_rng(0).integers(n_states, size=size)
+    likeliest = np.flatnonzero(mdp.start == comm.max_abs(mdp.start))[:1] + own.start
+    chosen = np.union1d(drawn, [0, np.concatenate(comm.gather(likeliest))[0], n_states - 1])
+    chosen = chosen[(chosen >= own.start) & (chosen < own.stop)]
+    return np.concatenate(comm.gather(expansion.keys[chosen - own.start]))
 
 
 def _probes(
@@ -221,7 +228,7 @@ def _probe(
     while len(sources) and len(expansions) < n_transitions:
         expansion = expander.expand(sources, mdp.limits)
         expansions.append(expansion)
-        new = expansion.targets[positions_in(known, expansion.targets) < 0]
+        new = expansion.targets[~are_states(expansion.targets, known, mdp.comm)]
         stride = 1 + len(new) // most_sources
         sources = new[::stride]
     return expansions
@@ -270,9 +277,11 @@ def _without_return(probe: Expansion, known: Array) -> Array:
     return keys
 
 
-def _largest_final_value(program: Program, probe: Expansion, known: Array) -> float:
+def _largest_final_value(
+    program: Program, probe: Expansion, known: Array, comm: Communicator
+) -> float:
     """Return the largest magnitude of a terminal or horizon value among a probe's new states."""
-    is_new = positions_in(known, probe.keys) < 0
+    is_new = ~are_states(probe.keys, known, comm)
     final_values = [(program.terminal_value, probe.is_terminal)]
     if has_horizon(program.criterion):
         final_values.append((program.horizon_value, ~probe.is_terminal))

@@ -37,7 +37,9 @@ class Chain:
         mdp, operator = policy.mdp, whole.induced_by(policy)
         operator = replace(operator, factors=_without_unmet_rows(operator.factors))
         reached = mdp.start > 0
-        if not reached[~mdp.terminal].all():
+        if mdp.comm.is_distributed:  # The ranks keep their states, and so their ghosts.
+            reached[:] = True
+        elif not reached[~mdp.terminal].all():
             states, sources = np.arange(mdp.n_states), np.flatnonzero(reached)
             reached |= reached_through(operator.offsets, operator.factors, states, sources)
         else:

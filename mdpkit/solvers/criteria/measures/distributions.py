@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, distinct
+from mdpkit.base.arrays import Array, distinct, sorted_set
+from mdpkit.base.communicator import Communicator
 from mdpkit.model.policy import Policy
 from mdpkit.model.states import States, VariableStates
 
@@ -26,7 +27,7 @@ class Distribution:
     probabilities: Array
 
 
-def groupings(states: States) -> Iterator[tuple[str, list[Any], Array]]:
+def groupings(states: States, comm: Communicator) -> Iterator[tuple[str, list[Any], Array]]:
     """Each variable's name, its values, and which of those each state has.
 
     States without variables are the values of one that is called `state`.
@@ -37,16 +38,22 @@ def groupings(states: States) -> Iterator[tuple[str, list[Any], Array]]:
         return
     decoded = states.space.decode(states.keys)
     for name, domain in states.space.domains.items():
-        used, codes = distinct(decoded.pop(name))
+        used_here, codes = distinct(decoded.pop(name))
+        used = sorted_set(np.concatenate(comm.gather(used_here)))
+        if len(used) > len(used_here):
+            codes = np.searchsorted(used, used_here)[codes]
         yield name, domain.items_at(used), codes
 
 
-def distributions_over_run(states: States, visits: Array) -> dict[str, Distribution]:
-    """Each value's share of the visits, which must be finite."""
-    shares = visits / visits.sum()
+def distributions_over_run(
+    states: States, visits: Array, comm: Communicator, most_numbers: float
+) -> dict[str, Distribution]:
+    """Each value's share of the visits, which must be finite, for the variables with few enough."""
+    shares = visits / comm.sum(float(visits.sum()))
     return {
-        name: Distribution(values, np.bincount(codes, shares, len(values)))
-        for name, values, codes in groupings(states)
+        name: Distribution(values, comm.sum(np.bincount(codes, shares, len(values))))
+        for name, values, codes in groupings(states, comm)
+        if len(values) <= most_numbers
     }
 
 
@@ -60,7 +67,8 @@ def distributions_by_time(policy: Policy, most_numbers: float) -> dict[str, Dist
     mdp = policy.mdp
     assert mdp.horizon is not None
     n_times = mdp.horizon + 1
-    kept = [each for each in groupings(mdp.states) if n_times * len(each[1]) <= most_numbers]
+    by_variable = groupings(mdp.states, mdp.comm)
+    kept = [each for each in by_variable if n_times * len(each[1]) <= most_numbers]
     if not kept:
         return {}
     n_numbers = n_times * sum(len(values) for _, values, _ in kept)
@@ -73,7 +81,9 @@ def distributions_by_time(policy: Policy, most_numbers: float) -> dict[str, Dist
 
     def note(time: int, by_state: Array) -> None:
         for name, values, codes in kept:
-            found[name].probabilities[time] = np.bincount(codes, by_state, len(values))
+            found[name].probabilities[time] = mdp.comm.sum(
+                np.bincount(codes, by_state, len(values))
+            )
 
     now = mdp.start
     note(0, now)

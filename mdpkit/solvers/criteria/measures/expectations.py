@@ -20,7 +20,8 @@ from mdpkit.solvers.criteria.measures.one_by_one import (
     on_the_clock,
 )
 from mdpkit.solvers.criteria.measures.visits import Visits
-from mdpkit.solvers.operators.sparse import as_matrix, operator_of, solving
+from mdpkit.solvers.operators.of_models import operator_of, solving
+from mdpkit.solvers.operators.sparse import as_matrix
 
 _Amounts = tuple[Array, Array | None]
 """An amount for each row of a model, and a bound on the error of each if they have any."""
@@ -82,7 +83,7 @@ def check_has_long_run(mdp: MDP) -> None:
 def _of_chain(
     chain: Chain, amounts: Mapping[str, _Amounts], criterion: Criterion, tolerance: float
 ) -> dict[str, Expectation]:
-    if not chain.operator.n_rows:
+    if not chain.operator.whole.n_rows:
         return dict.fromkeys(amounts, Expectation(0.0, 0.0))
     if isinstance(criterion, Total):
         chain = replace(chain, operator=as_matrix(chain.operator))

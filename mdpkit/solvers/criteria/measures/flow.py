@@ -1,33 +1,36 @@
 """One step forwards: where weights on rows go, and how far rounding can move them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from mdpkit.base.arrays import Array, Matrix, is_selection
 from mdpkit.base.blocks import BlockMatrix, Factor, inflow, pattern
+from mdpkit.solvers.operators.sparse import FactoredOperator
 from mdpkit.solvers.rounding import relative_error
 
 Inflow = Callable[[Array], Array]
 
 
 class Flow:
-    """The transposed product of some factors.
+    """The transposed product of an operator's factors.
 
-    `roundings` is the most operations that lie between the true model and their entries.
+    `mixing` is the most operations that went into a weight on a row, if a policy mixes rows.
     """
 
-    def __init__(self, factors: Sequence[Factor], roundings: int) -> None:
-        self.factors = factors
-        self._roundings = roundings
-        self._inflows = [_inflow_of(factor) for factor in factors]
+    def __init__(self, operator: FactoredOperator, mixing: int = 0) -> None:
+        self.factors = operator.factors
+        self._by_state, self._comm = operator.by_state, operator.comm
+        # What arrives in a state from several ranks is added up once for each of the others.
+        self._roundings = operator.expectation_roundings + mixing + operator.comm.size - 1
+        self._inflows = [_inflow_of(factor) for factor in self.factors]
 
     def __call__(self, weights: Array) -> Array:
         """The weight on each next state."""
         for step in self._inflows:
             weights = step(weights)
-        return weights
+        return self._by_state(weights)
 
     def bounded(self, weights: Array, first: Inflow | None = None) -> tuple[Array, float]:
         """The same for weights that are not negative, with a bound on the sum of the errors.
@@ -39,7 +42,7 @@ class Flow:
         for step, sizes in zip(steps, self._column_sizes, strict=True):
             weights = step(weights)
             operations += inner(sizes, weights)
-        return weights, relative_error(1) * operations
+        return self._by_state(weights), relative_error(1) * self._comm.sum(operations)
 
     def of_rows(self, rows: Array) -> Inflow:
         """The step through these rows of the first factor."""

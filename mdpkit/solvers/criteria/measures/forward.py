@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, max_abs
+from mdpkit.base.arrays import Array
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.solvers.criteria.measures.flow import Flow, Inflow, inner
 from mdpkit.solvers.criteria.measures.one_by_one import Expectation
-from mdpkit.solvers.operators.sparse import operator_of
+from mdpkit.solvers.operators.of_models import operator_of
 from mdpkit.solvers.rounding import error_of, inflated, roundings_in_mixture
 
 
@@ -56,14 +56,15 @@ def moments(policy: Policy) -> Iterator[Moment]:
 
 def _steps(policy: Policy) -> Iterator[_Step]:
     """What has not changed since the time before is not prepared again."""
-    mdp, ranks, flow = policy.mdp, policy.ranks, None
+    mdp, ranks = policy.mdp, policy.ranks
+    flow, factors = None, None
     assert mdp.horizon is not None
     for time in range(mdp.horizon):
         model = mdp.at_time(time)
-        if flow is None or flow.factors is not model.factors:
+        if flow is None or mdp.comm.any(factors is not model.factors):
             operator = operator_of(model)
-            mixing = roundings_in_mixture(int(operator.row_counts.max()), 0)
-            flow = Flow(model.factors, operator.expectation_roundings + mixing)
+            mixing = roundings_in_mixture(int(operator.row_counts.max(initial=0)), 0)
+            flow, factors = Flow(operator, mixing), model.factors
         is_as_before = policy.n_times == 1 or (
             ranks is not None and np.array_equal(ranks[time], ranks[time - 1])
         )
@@ -85,13 +86,14 @@ def _step(model: MDP, policy: Policy, flow: Flow) -> _Step:
 
 def expectations_until_horizon(policy: Policy, names: Sequence[str]) -> list[Expectation]:
     """The discounted sum of each of these measures over the decisions."""
-    values, errors = np.zeros(len(names)), np.zeros(len(names))
+    values, errors, comm = np.zeros(len(names)), np.zeros(len(names)), policy.mdp.comm
     for model, rows, visits, error in _visits(policy):
-        rounding = error_of(3 * (model.horizon or 1) + len(rows), float(visits.sum()))
+        n_operations = 3 * (model.horizon or 1) + comm.sum(len(rows))
+        rounding = error_of(n_operations, comm.sum(float(visits.sum())))
         for index, name in enumerate(names):
             amounts = model.measures[name][rows]
-            values[index] += inner(visits, amounts)
-            errors[index] += (error + rounding) * max_abs(amounts)
+            values[index] += comm.sum(inner(visits, amounts))
+            errors[index] += (error + rounding) * comm.max_abs(amounts)
     return [
         Expectation(value + 0.0, inflated(error))
         for value, error in zip(values.tolist(), errors.tolist(), strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.clock import seconds_left
+from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.model.criterion import Average, Criterion, Total
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
@@ -77,9 +78,9 @@ def expectation_of_chain(
     return _solved(Problem(paid, criterion, paid.terminal_values), start, tolerance)
 
 
-def on_the_clock() -> Monitor:
+def on_the_clock(comm: Communicator = ALONE) -> Monitor:
     """A monitor with what is left of a command's time limit, which its measures count against."""
-    return Monitor(time_limit=seconds_left()).aside()
+    return Monitor(time_limit=seconds_left(), comm=comm).aside()
 
 
 def _solved(problem: Problem, start: Array, tolerance: float) -> Expectation:
@@ -87,20 +88,23 @@ def _solved(problem: Problem, start: Array, tolerance: float) -> Expectation:
         problem = replace(problem, criterion=Total())  # Never stopping adds nothing to a measure.
     if isinstance(problem.criterion, Average):
         problem = replace(problem, criterion=Average(needs_bias=False))
+    comm = problem.operator.comm
     try:
-        answer = solve_problem(problem, Auto(), Options(tolerance / 2), on_the_clock()).answer
+        answer = solve_problem(problem, Auto(), Options(tolerance / 2), on_the_clock(comm)).answer
     except NoLimit:
         return UNDEFINED
-    return mean_over(start, answer.values, answer.errors)
+    return mean_over(start, answer.values, answer.errors, comm)
 
 
-def mean_over(probabilities: Array, values: Array, errors: Array) -> Expectation:
+def mean_over(
+    probabilities: Array, values: Array, errors: Array, comm: Communicator = ALONE
+) -> Expectation:
     """The expected value of a random state, from each state's value and error."""
     possible = np.flatnonzero(probabilities)
     terms = probabilities[possible] * values[possible]
-    if not np.isfinite(terms).all():
-        total = float(terms.sum())
+    total = comm.sum(float(terms.sum()))
+    if not comm.all(np.isfinite(terms).all()):
         return UNDEFINED if math.isnan(total) else Expectation(total, 0.0)
-    inherited = float((probabilities[possible] * errors[possible]).sum())
-    rounding = error_of(len(terms) + 2, float(np.abs(terms).sum()))
-    return Expectation(float(terms.sum()) + 0.0, float(inflated(inherited + rounding)))
+    inherited = comm.sum(float((probabilities[possible] * errors[possible]).sum()))
+    rounding = error_of(comm.sum(len(terms)) + 2, comm.sum(float(np.abs(terms).sum())))
+    return Expectation(total + 0.0, float(inflated(inherited + rounding)))

@@ -153,8 +153,7 @@ class Measured:
 
         if self.mdp.horizon is not None:
             return distributions.distributions_by_time(self.policy, most_numbers)
-        found = distributions.distributions_over_run(*self._whole_run())
-        return {name: each for name, each in found.items() if len(each.values) <= most_numbers}
+        return distributions.distributions_over_run(*self._whole_run(), self.mdp.comm, most_numbers)
 
     def _whole_run(self) -> tuple[States, Array]:
         """Some states and their visits, or if any are infinite, their shares in the long run."""

@@ -36,8 +36,8 @@ class Visits:
 
     def __init__(self, chain: Chain, tolerance: float) -> None:
         self._operator = operator = chain.operator
-        self._start, self._tolerance = chain.start, tolerance
-        self._flow = Flow(operator.factors, operator.expectation_roundings)
+        self._start, self._tolerance, self._comm = chain.start, tolerance, operator.comm
+        self._flow = Flow(operator)
         self._rows = rows = operator.row_limits[0]
         if operator.discount == 1:
             matrix = operator.policy_operator(rows).matrix
@@ -65,12 +65,11 @@ class Visits:
     def _total(self, paid: Operator) -> Expectation:
         if not self._error < math.inf:
             return UNDEFINED
-        amounts, visits = paid.rewards, self._visits[paid.nonterminal]
-        error = self._error * (max_abs(amounts) + paid.largest_reward_error)
-        error += error_of(len(amounts) + 2, inner(visits, np.abs(amounts)))
-        if paid.reward_errors is not None:
-            error += inner(visits, paid.reward_errors)
-        return Expectation(inner(visits, amounts) + 0.0, inflated(error))
+        amounts, visits, comm = paid.rewards, self._visits[paid.nonterminal], self._comm
+        error = self._error * (comm.max_abs(amounts) + paid.largest_reward_error)
+        error += error_of(paid.whole.n_rows + 2, comm.sum(inner(visits, np.abs(amounts))))
+        error += comm.sum(0.0 if paid.reward_errors is None else inner(visits, paid.reward_errors))
+        return Expectation(comm.sum(inner(visits, amounts)) + 0.0, inflated(error))
 
     def _take(self, visits: Array, *, is_factorised: bool = True) -> None:
         """Keep any visits, and from their residual, a bound on the sum of their errors."""
@@ -78,8 +77,8 @@ class Visits:
         self._visits = visits = np.where(is_counted, np.maximum(visits, 0), 0.0)
         onward, rounding = self._flow.bounded(visits[operator.nonterminal])
         residual = self._start + operator.discount * onward - visits
-        rounding += error_of(4, 1 + 2 * float(visits.sum()))
-        missed = float(np.abs(residual[is_counted]).sum()) + rounding
+        rounding += error_of(4, 1 + 2 * self._comm.sum(float(visits.sum())))
+        missed = self._comm.sum(float(np.abs(residual[is_counted]).sum())) + rounding
         if operator.discount < 1:
             self._error = missed / (1 - operator.discount)
         else:
@@ -99,8 +98,8 @@ class Visits:
 
     def _swept(self) -> Array:
         """Discounted visits by a short run of BiCGSTAB, which is enough if the process mixes."""
-        discount, start = self._operator.discount, self._start
-        never_stops = self._is_counted.all()
+        discount, start, comm = self._operator.discount, self._start, self._comm
+        never_stops = comm.all(self._is_counted.all())
         deciding = slice(None) if never_stops else self._is_counted
 
         def onward(visits: Array) -> Array:
@@ -111,11 +110,12 @@ class Visits:
         goal = _SPARE * self._tolerance
         for _ in range(2):
             residual = start + onward(visits) - visits
-            size = float(np.abs(residual).sum())
+            size = comm.sum(float(np.abs(residual).sum()))
             if not size > goal:
                 break
             reduction = max(_FIRST_REDUCTION, goal / size)
-            visits = visits + size * bicgstab_run(onward, residual / size, reduction, _FIRST_STEPS)
+            step = bicgstab_run(onward, residual / size, reduction, _FIRST_STEPS, comm=comm)
+            visits = visits + size * step
         return visits
 
 

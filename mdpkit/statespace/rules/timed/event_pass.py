@@ -105,11 +105,9 @@ class EventPass(Pass):
             stopping = rows_where(self.program.terminal, frame)
         if not len(stopping):
             return self._race(position, frame)
-        if self.confined:
+        if self.outside is not None:
             stopped = frame.select(stopping)
-            Destination(self.variables, self.level_keys[0]).check(
-                stopped, numbers(stopped[KEY_COLUMN])
-            )
+            Destination(self.variables, self.outside).check(stopped, numbers(stopped[KEY_COLUMN]))
         waiting = np.delete(np.arange(frame.size), stopping)
         at_once = Rows.without_entries(len(stopping), self.lanes.key_type)
         at_once = replace(at_once, means={RATE: np.full(len(stopping), np.inf)})

@@ -1,0 +1,58 @@
+"""Gauss-Seidel sweeps of one rank's share of a model.
+
+Each rank sweeps its own states in place, and sees those of the others as they were at the last
+exchange. So this is Gauss-Seidel within a rank, and block Jacobi between ranks.
+"""
+
+import numpy as np
+
+from mdpkit.base.arrays import Array, Matrix
+from mdpkit.base.shares import Share
+from mdpkit.base.tuning import Tuning
+from mdpkit.solvers.kernels.gauss_seidel import GaussSeidelSweeper
+from mdpkit.solvers.kernels.numpy_backend import Kernels
+
+
+class SharedSweeper(GaussSeidelSweeper):
+    """The problem is on the share's columns, and `order` has those of its own states.
+
+    The ghosts take the first positions, which are never in focus.
+    """
+
+    def __init__(
+        self,
+        offsets: Array,
+        matrix: Matrix,
+        rewards: Array,
+        discount: float,
+        order: Array,
+        kernels: Kernels,
+        tuning: Tuning,
+        share: Share,
+    ) -> None:
+        order = np.concatenate([share.ghost_columns, order], dtype=matrix.indices.dtype)
+        super().__init__(offsets, matrix, rewards, discount, order, kernels, tuning)
+        self._share = share
+        self._sent_positions = self._positions[share.own.start + share.sent].astype(np.intp)
+        self.focus(share.n_ghosts, share.n_columns)
+
+    def _exchange(self) -> None:
+        sent_values = self.values.take(self._sent_positions)
+        self.values[: self._share.n_ghosts] = self._share.ghosts_from(sent_values)
+
+    def load(self, values: Array) -> None:
+        super().load(self._share.with_ghosts(values))
+
+    def unload(self) -> Array:
+        return super().unload()[self._share.own]
+
+    def improve(self) -> float:
+        self._exchange()
+        return self._share.comm.max(super().improve())
+
+    def follow(self, sweeps: int, over_relaxation: float) -> float:
+        at_once = self._tuning.sweeps_between_exchanges
+        for done in range(0, sweeps, at_once):
+            self._exchange()
+            change = super().follow(min(at_once, sweeps - done), over_relaxation)
+        return self._share.comm.max(change)
