@@ -9,12 +9,13 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
+import mdpkit
+
 _SECONDS = 120
-_PRELOADED = [
-    "mdpkit.api",
-    "typer",
+_LIBRARIES = [
     "scipy.sparse.linalg",
     "scipy.special",
     "numba",
@@ -23,11 +24,15 @@ _PRELOADED = [
 ]
 
 
-def _environment():
-    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-
-
-_FIRST_ENVIRONMENT = _environment()
+@cache
+def _forking():
+    """A context whose processes begin with all of mdpkit imported."""
+    package = Path(mdpkit.__file__).parent
+    paths = [path for path in sorted(package.rglob("*.py")) if not path.stem.startswith("__")]
+    modules = [".".join(path.relative_to(package.parent).with_suffix("").parts) for path in paths]
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([*modules, *_LIBRARIES])
+    return context
 
 
 def run_fresh(arguments, folder, **options):
@@ -39,16 +44,18 @@ def run_fresh(arguments, folder, **options):
 
 
 def run_command(arguments, folder, **options):
-    """Give the same result as `run_fresh`, sooner if that is possible."""
+    """Give the same result as `run_fresh`, sooner if that is possible.
+
+    A variable that is read during the imports must be passed in `env`, which starts afresh.
+    """
     needs_own_start = "sweep" in arguments or any(word.startswith("/dev/") for word in arguments)
-    is_usual = not options and _environment() == _FIRST_ENVIRONMENT and sys.platform == "linux"
-    if needs_own_start or not is_usual:
+    if needs_own_start or options or sys.platform != "linux":
         return run_fresh(arguments, folder, **options)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
     with tempfile.TemporaryDirectory() as scratch:
         outputs = [Path(scratch, name) for name in ("stdout", "stderr")]
-        process = context.Process(target=_be_the_command, args=(arguments, folder, outputs))
+        process = _forking().Process(
+            target=_be_the_command, args=(arguments, folder, dict(os.environ), outputs)
+        )
         process.start()
         process.join(_SECONDS)
         if process.is_alive():
@@ -58,9 +65,11 @@ def run_command(arguments, folder, **options):
     return subprocess.CompletedProcess(arguments, process.exitcode, *texts)
 
 
-def _be_the_command(arguments, folder, outputs):
+def _be_the_command(arguments, folder, environment, outputs):
     from mdpkit.cli import main
 
+    os.environ.clear()
+    os.environ.update(environment)
     for number, (name, path) in enumerate(zip(("stdout", "stderr"), outputs, strict=True), 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
         setattr(sys, name, os.fdopen(number, "w", encoding="utf-8", closefd=False))
