@@ -6,6 +6,7 @@ import math
 import random
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache, partial
 from operator import le
 
 import numpy as np
@@ -57,16 +58,19 @@ def totals(model, policy=None):
     return [low for low, _ in limits]
 
 
+@cache
 def problems():
     """Discounted problems, and shortest-path ones, with the exact values of any policy."""
+    found = []
     for seed in range(40):
         model = Model(random_listed(seed, [MIXED, LOSSES][seed % 2], discount=0.9))
-        yield model, model.best_discounted(), model.discounted
+        found.append((model, model.best_discounted(), model.discounted))
     for seed in range(120):
         model = Model(random_listed(seed, LOSSES, discount=1))
         best = totals(model)
         if max(map(abs, best)) < math.inf:
-            yield model, best, lambda policy, model=model: totals(model, policy)
+            found.append((model, best, partial(totals, model)))
+    return found
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -301,26 +305,33 @@ def test_a_slip_cannot_prove_a_wrong_value_for_the_forest(slip):
     assert abs(solution.values[0] - 26.244) <= solution.errors[0] + 1e-13 < math.inf
 
 
+def model_for(criterion, seed):
+    if criterion == "discounted":
+        return random_listed(seed, MIXED, discount=0.9)
+    if criterion == "total":
+        return random_listed(seed, random.Random(seed).choice([LOSSES, [0, -1]]), discount=1)
+    return random_listed(seed, MIXED, stops=False, average=True)
+
+
+@cache
+def truth_for(criterion, seed):
+    """This builds a model of its own, which no faulty method has had the chance to change."""
+    model = Model(model_for(criterion, seed))
+    if criterion == "average":
+        return [gain for gain, _ in model.best_average()]
+    return model.best_discounted() if criterion == "discounted" else totals(model)
+
+
 @pytest.mark.parametrize("slip", SLIPS)
 @pytest.mark.parametrize("criterion", ["discounted", "total", "average"])
 def test_a_faulty_method_cannot_make_a_bound_false(criterion, slip):
     bounded = 0
     for seed in range(40):
-        if criterion == "discounted":
-            model = Model(random_listed(seed, MIXED, discount=0.9))
-            truth = model.best_discounted()
-        elif criterion == "total":
-            model = Model(
-                random_listed(seed, random.Random(seed).choice([LOSSES, [0, -1]]), discount=1)
-            )
-            truth = totals(model)
-        else:
-            model = Model(random_listed(seed, MIXED, stops=False, average=True))
-            truth = [gain for gain, _ in model.best_average()]
+        mdp, truth = model_for(criterion, seed), truth_for(criterion, seed)
         try:
-            solution = mdpkit.solve(model.mdp, Faulty(slip), max_iterations=30, time_limit=0.1)
+            solution = mdpkit.solve(mdp, Faulty(slip), max_iterations=30, time_limit=0.1)
         except mdpkit.ConvergenceError as error:
             solution = error.result
-        assert covers(model.mdp.sign * solution.values, solution.errors, truth)
+        assert covers(mdp.sign * solution.values, solution.errors, truth)
         bounded += solution.error_bound < math.inf
     assert bounded > 10

@@ -1,25 +1,51 @@
 """The right answers for small models, by enumerating every policy in exact fractions."""
 
+import functools
 import itertools
 import math
 from fractions import Fraction
 
 
+def whole_numbers(row):
+    """The row times its common denominator."""
+    scale = math.lcm(*(x.denominator for x in row))
+    return [int(x.numerator) * (scale // int(x.denominator)) for x in row]
+
+
 def solve_linear(matrix, right):
-    """Gauss-Jordan elimination."""
-    rows = [[*row, b] for row, b in zip(matrix, right, strict=True)]
+    """Gauss-Jordan elimination, in Bareiss's form: integers, whose every division is exact."""
+    rows = [whole_numbers([*row, b]) for row, b in zip(matrix, right, strict=True)]
+    divisor = 1
     for k in range(len(rows)):
         pivot = next(i for i in range(k, len(rows)) if rows[i][k])
         rows[k], rows[pivot] = rows[pivot], rows[k]
-        rows[k] = [Fraction(x) / rows[k][k] for x in rows[k]]
+        lead = rows[k][k]
         for i, row in enumerate(rows):
-            if i != k and row[k]:
-                rows[i] = [x - row[k] * y for x, y in zip(row, rows[k], strict=True)]
-    return [row[-1] for row in rows]
+            if i != k:
+                rows[i] = [
+                    (lead * x - row[k] * y) // divisor for x, y in zip(row, rows[k], strict=True)
+                ]
+        divisor = lead
+    return [Fraction(row[-1], row[k]) for k, row in enumerate(rows)]
 
 
 def times(matrix, vector):
-    return [sum(p * x for p, x in zip(row, vector, strict=True) if p) for row in matrix]
+    return [sum(p * x for p, x in zip(row, vector, strict=True) if p and x) for row in matrix]
+
+
+def once_per_policy(method):
+    """Keep a model's answer for each policy that is a row for each state."""
+
+    @functools.wraps(method)
+    def remembering(model, policy):
+        if any(isinstance(choice, dict) for choice in policy):
+            return method(model, policy)
+        key = (method, *map(int, policy))
+        if key not in model.answers:
+            model.answers[key] = method(model, policy)
+        return list(model.answers[key])
+
+    return remembering
 
 
 class Model:
@@ -27,6 +53,7 @@ class Model:
 
     def __init__(self, mdp):
         self.mdp, self.n = mdp, mdp.n_states
+        self.answers = {}
         self.discount = Fraction(mdp.discount)
         rows = [list(map(Fraction, row)) for row in mdp.transitions.toarray()]
         self.rows = [[p / sum(row) for p in row] for row in rows]
@@ -39,19 +66,19 @@ class Model:
 
     def chain(self, policy):
         """The matrix and rewards, from each state's row or dict of weights. Terminal rows are 0."""
-        mixes = [
-            choice if isinstance(choice, dict) else {int(choice): 1} if choice >= 0 else {}
-            for choice in policy
-        ]
-        mixes = [
-            {pair: Fraction(w) / sum(map(Fraction, mix.values())) for pair, w in mix.items()}
-            for mix in mixes
-        ]
-        matrix = [
-            [sum(w * self.rows[pair][t] for pair, w in mix.items()) for t in range(self.n)]
-            for mix in mixes
-        ]
-        return matrix, [sum(w * self.rewards[pair] for pair, w in mix.items()) for mix in mixes]
+        steps = list(map(self._step, policy))
+        return [row for row, _ in steps], [reward for _, reward in steps]
+
+    def _step(self, choice):
+        if not isinstance(choice, dict):
+            is_terminal = choice < 0
+            return (
+                ([0] * self.n, 0) if is_terminal else ([*self.rows[choice]], self.rewards[choice])
+            )
+        total = sum(map(Fraction, choice.values()))
+        mix = {pair: Fraction(w) / total for pair, w in choice.items()}
+        row = [sum(w * self.rows[pair][t] for pair, w in mix.items()) for t in range(self.n)]
+        return row, sum(w * self.rewards[pair] for pair, w in mix.items())
 
     def q(self, values):
         return [
@@ -59,10 +86,11 @@ class Model:
             for r, x in zip(self.rewards, times(self.rows, values), strict=True)
         ]
 
+    @once_per_policy
     def discounted(self, policy):
         matrix, rewards = self.chain(policy)
         system = [
-            [(s == t) - self.discount * p for t, p in enumerate(row)]
+            [(s == t) - self.discount * p if p else int(s == t) for t, p in enumerate(row)]
             for s, row in enumerate(matrix)
         ]
         return solve_linear(system, [r + v for r, v in zip(rewards, self.fixed, strict=True)])
@@ -94,13 +122,14 @@ class Model:
             [row if any(row) else [s == t for t in range(self.n)] for s, row in enumerate(matrix)]
         ), rewards
 
+    @once_per_policy
     def limits(self, policy):
         """The lower and upper limits of each state's partial sums. inf - inf spans both."""
         chain, rewards = self.endless(policy)
         gains, bias = chain.mean(rewards), chain.bias(rewards)
-        cycle, phases = chain.power(chain.period()), []
-        ahead = cycle.mean(bias)
-        for _ in range(chain.period()):
+        period, phases = chain.period(), []
+        ahead = chain.power(period).mean(bias)
+        for _ in range(period):
             phases.append([h - x + v for h, x, v in zip(bias, ahead, self.fixed, strict=True)])
             ahead = times(chain.matrix, ahead)
         result = []
@@ -116,6 +145,7 @@ class Model:
         by_state = zip(*map(self.limits, self.policies()), strict=True)
         return [tuple(map(max, zip(*limits, strict=True))) for limits in by_state]
 
+    @once_per_policy
     def average(self, policy):
         """Each state's gain and bias."""
         chain, rewards = self.endless(policy)
@@ -134,21 +164,22 @@ class Chain:
         self.reach = [{s, *(t for t, p in enumerate(row) if p)} for s, row in enumerate(matrix)]
         for via in range(self.n):
             self.reach = [own | self.reach[via] if via in own else own for own in self.reach]
+        self.classes = sorted(
+            {tuple(sorted(self.reach[s])) for s in range(self.n) if self.is_recurrent(s)}
+        )
+        self.stationary = {members: self._stationary(members) for members in self.classes}
 
     def is_recurrent(self, s):
         return all(s in self.reach[t] for t in self.reach[s])
 
-    def classes(self):
-        return sorted({tuple(sorted(self.reach[s])) for s in range(self.n) if self.is_recurrent(s)})
-
-    def stationary(self, members):
+    def _stationary(self, members):
         system = [[(s == t) - self.matrix[s][t] for s in members] for t in members[1:]]
         return solve_linear([[1] * len(members), *system], [1] + [0] * len(system))
 
     def _extended(self, known, rewards):
         """The solution of `x = rewards + P x` that takes the `known` values."""
         system = [
-            [(s == t) - (s not in known) * p for t, p in enumerate(row)]
+            [(s == t) - p if p and s not in known else int(s == t) for t, p in enumerate(row)]
             for s, row in enumerate(self.matrix)
         ]
         return solve_linear(system, [known.get(s, rewards[s]) for s in range(self.n)])
@@ -156,22 +187,20 @@ class Chain:
     def mean(self, vector):
         """The long-run average of `vector` from each state."""
         known = {}
-        for members in self.classes():
-            mean = sum(
-                p * vector[s] for p, s in zip(self.stationary(members), members, strict=True)
-            )
+        for members, shares in self.stationary.items():
+            mean = sum(p * vector[s] for p, s in zip(shares, members, strict=True))
             known |= dict.fromkeys(members, mean)
         return self._extended(known, [0] * self.n)
 
     def bias(self, rewards):
         excess = [r - g for r, g in zip(rewards, self.mean(rewards), strict=True)]
-        relative = self._extended({members[0]: 0 for members in self.classes()}, excess)
+        relative = self._extended({members[0]: 0 for members in self.classes}, excess)
         return [h - mean for h, mean in zip(relative, self.mean(relative), strict=True)]
 
     def period(self):
         """A common multiple of the recurrent classes' periods."""
         periods = []
-        for start, *members in self.classes():
+        for start, *members in self.classes:
             frontier, returns = {start}, []
             for steps in range(1, 3 * len(members) + 4):
                 frontier = {t for s in frontier for t, p in enumerate(self.matrix[s]) if p}
@@ -180,6 +209,8 @@ class Chain:
         return math.lcm(*periods)
 
     def power(self, exponent):
+        if exponent == 1:
+            return self
         columns = list(zip(*self.matrix, strict=True))
         for _ in range(exponent - 1):
             columns = [times(self.matrix, column) for column in columns]
