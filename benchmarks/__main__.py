@@ -53,6 +53,7 @@ SECTIONS = {
     "threads": Section("processes", "busy_core"),
     "memory": Section("processes", "memory"),
     "growth": Section("processes", "growth"),
+    "distributed": Section("distributed", "two_ranks"),
     "learners": Section("learning", "speed"),
     "scoring": Section("learning", "scoring"),
     "tile-coding": Section("tile_coding", "speed"),

@@ -32,7 +32,8 @@ ONLY_IMPORTS = [sys.executable, "-c", "import numpy, scipy.sparse, pydantic, typ
 MEASURED = """
 import itertools, json, sys, mdpkit
 from benchmarks.measure import peak_megabytes, race, timed
-from mdpkit.solvers.operators.sparse import as_matrix, solving as operator_for
+from mdpkit.solvers.operators.of_models import solving as operator_for
+from mdpkit.solvers.operators.sparse import as_matrix
 from mdpkit.solvers.methods.gauss_seidel_rounds import GaussSeidelRounds
 from mdpkit.solvers.methods.sweep_order import sweep_order
 

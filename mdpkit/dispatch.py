@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mdpkit.base.errors import input_error
 from mdpkit.base.tuning import DEFAULT_TUNING, Tuning
-from mdpkit.model.distributed import DistributedMDP, refuse_distributed
+from mdpkit.model.distributed import DistributedMDP
 from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.mdp import MDP
 from mdpkit.report.comparison import Comparison, check_terms, named_policies
@@ -22,7 +22,7 @@ from mdpkit.simulation.hidden.evaluate import evaluate_pomdp
 from mdpkit.simulation.hidden.evaluation import POMDPEvaluation
 from mdpkit.simulation.hidden.policies import POMDPPolicyLike
 from mdpkit.solvers import solve as for_mdps
-from mdpkit.solvers.arguments import check_settings, refuse_for_pomdp
+from mdpkit.solvers.arguments import check_settings, check_whole, refuse_for_pomdp
 from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.beliefs.solve import solve_pomdp
 from mdpkit.solvers.distributed import DistributedSolution, own_part, solved_together
@@ -287,8 +287,7 @@ def compare(
         ConvergenceError: If an evaluation does not reach the tolerance.
         SpecError: If a policy or a measure is not known.
     """
-    if isinstance(mdp, DistributedMDP):
-        refuse_distributed("compare", remedy="Evaluate each policy.")
+    check_whole(mdp, "compare")
     check_terms(mdp.mdp if isinstance(mdp, POMDP) else mdp, per, cost)
     named = named_policies(policies).items()
     if isinstance(mdp, POMDP):

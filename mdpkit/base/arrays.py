@@ -200,9 +200,26 @@ def _distinct_without_sorting(items: Array, low: int, high: int) -> tuple[Array,
         is_present[shifted[piece].astype(np.intp, copy=False)] = True
     if is_present.all():
         return np.arange(low, high + 1, dtype=items.dtype), shifted
-    found = np.flatnonzero(is_present) + low
-    ranks = np.cumsum(is_present, dtype=index_type(len(found))) - 1
-    return found, ranks[shifted]  # `take` would first widen all the indices to 64 bits.
+    found = np.empty(np.count_nonzero(is_present), items.dtype)
+    ranks, count = np.empty(len(is_present), index_type(len(found))), 0
+    for piece in pieces(len(is_present)):
+        own = np.flatnonzero(is_present[piece])
+        ranks[piece][own] = np.arange(count, count + len(own), dtype=ranks.dtype)
+        found[count : count + len(own)] = own + (low + piece.start)
+        count += len(own)
+    return found, looked_up(ranks, shifted)
+
+
+def looked_up(table: Array, indices: Array) -> Array:
+    """`table[indices]`, without the copy of all the indices in 64 bits that numpy would make.
+
+    >>> looked_up(np.array([5, 7, 9]), np.array([2, 0]))
+    array([9, 5])
+    """
+    result = np.empty(len(indices), table.dtype)
+    for piece in pieces(len(indices)):
+        result[piece] = table.take(indices[piece])
+    return result
 
 
 def distinct_rows(columns: Sequence[Array], size: int) -> tuple[Array, Array]:

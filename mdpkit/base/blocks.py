@@ -22,6 +22,7 @@ from mdpkit.base.arrays import (
     freeze,
     freeze_matrix,
     index_type,
+    looked_up,
     offsets_of,
     ranges,
 )
@@ -219,7 +220,7 @@ def renumbered(factor: Factor, new_columns: Array, n_columns: int) -> Factor:
     if isinstance(factor, BlockMatrix):
         layout = replace(factor.layout, links=new_columns.take(factor.layout.links))
         return BlockMatrix(factor.stored, layout, n_columns)
-    return csr(factor.data, new_columns.take(factor.indices), factor.indptr, n_columns)
+    return csr(factor.data, looked_up(new_columns, factor.indices), factor.indptr, n_columns)
 
 
 def frozen(factor: Factor) -> Factor:

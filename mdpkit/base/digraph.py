@@ -109,6 +109,12 @@ def reached_through(
         return np.zeros(0, bool)
     if _is_too_large_for_a_graph(factors):
         return _reached_in_rounds(state_offsets, factors, onward, sources)
+    first, n_states = int(np.argmax(onward >= 0)), len(state_offsets) - 1
+    if len(factors) == 1 and np.array_equal(onward[first : first + n_states], np.arange(n_states)):
+        # The states are a run of the columns, so those can be the nodes.
+        matrix, padding = written_out(factors[0]), (first, len(onward) - first - n_states)
+        offsets = np.pad(matrix.indptr[state_offsets], padding, "edge")
+        return reachable(matrix.indices, offsets, sources + first)
     heads, offsets = _layered_graph(state_offsets, factors, onward)
     return reachable(heads, offsets, sources)[-len(onward) :]
 

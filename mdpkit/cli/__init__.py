@@ -23,6 +23,8 @@ _BY_SIGNAL = 128
 INTERRUPTED = 130
 _CLOSED_PIPE = 141
 
+DISTRIBUTED = "--distributed"
+
 _OBJECTS_PER_COLLECTION = 100_000
 _NEED_ORDERLY_EXIT = {"loky", "distributed", "matplotlib", "mpi4py"}
 """The libraries that have something to tidy up when Python exits."""
@@ -41,6 +43,8 @@ def main() -> None:
     try:
         prepare_streams()
         _catch_termination()
+        if DISTRIBUTED in sys.argv:  # Otherwise every rank starts a thread for each core.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         _run(_load_app())
     except KeyboardInterrupt:
         _abandon("Interrupted.", INTERRUPTED)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from mdpkit.base.communicator import ALONE, Communicator
 from mdpkit.base.errors import input_error
+from mdpkit.cli import DISTRIBUTED
 
-_FLAG = "--distributed"
 _INDEPENDENT = "MDPKIT_INDEPENDENT"
 _LAUNCHERS = [
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),  # Open MPI
@@ -38,7 +38,7 @@ def world(is_distributed: bool) -> Communicator:
 def join_job(arguments: Sequence[str]) -> Communicator:
     """Leave the speaking to the first rank, and refuse copies that would each do the whole job."""
     rank, n_copies = _launched()
-    is_distributed = _FLAG in arguments
+    is_distributed = DISTRIBUTED in arguments
     if not is_distributed and (n_copies == 1 or os.environ.get(_INDEPENDENT)):
         return ALONE
     if rank:
@@ -47,7 +47,7 @@ def join_job(arguments: Sequence[str]) -> Communicator:
         raise input_error(
             f"{n_copies} copies of this command were started, and each would do all the work "
             "and write the same files",
-            remedy=f"To share one model, give solve or evaluate {_FLAG}. "
+            remedy=f"To share one model, give solve or evaluate {DISTRIBUTED}. "
             f"If each copy has its own job and files, set {_INDEPENDENT}=1.",
         )
     comm = world(is_distributed)

@@ -39,7 +39,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.simulation.behaviour import uniform_policy
 from mdpkit.simulation.episodes import seed_of
 from mdpkit.simulation.schedules import ScheduleLike
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 
 _EPISODES_IN_A_MODEL = 30_000
 _EPISODES_IN_AN_ENVIRONMENT = 3_000
@@ -161,7 +161,7 @@ def learn(
         DivergenceError: The values grew far beyond any possible return.
     """
     if not hasattr(model, "observation_space"):  # The environment of a POMDP will do.
-        check_observed(model, "learn")
+        check_applies(model, "learn")
     learner = learner_named(method)
     learner_options = {
         "step_size": step_size,

@@ -17,7 +17,7 @@ from mdpkit.pages.headline import headline_of
 from mdpkit.pages.learning import DEFAULT_EPISODES, LearnerSettings
 from mdpkit.pages.rule import rule_of
 from mdpkit.pages.window import likeliest_start
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 from mdpkit.solvers.properties.results import Answers
 from mdpkit.solvers.solution import Solution
 from mdpkit.solvers.solve import solve
@@ -83,7 +83,7 @@ def explore(
         SpecError: If an argument is not valid, or plotly or jinja2 is not installed.
         ConvergenceError: If a model is given, and its solve misses the tolerance.
     """
-    check_observed(model, "explore")
+    check_applies(model, "explore")
     if not isinstance(model, MDP | Solution):
         raise input_error(
             f"explore takes a model or a solution, not a {type(model).__name__}",

@@ -19,7 +19,7 @@ from mdpkit.plots.style import (
     line_style,
     name_ticks,
 )
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 from mdpkit.solvers.solution import Solution
 from mdpkit.sweeps.result import POLICY_NAME, Sweep
 
@@ -42,7 +42,7 @@ def plot_convergence(solution: Solution, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If matplotlib is not installed.
     """
-    check_observed(solution, "plot_convergence")
+    check_applies(solution, "plot_convergence")
     return plot_bounds([iteration.error_bound for iteration in solution.history], solution, ax)
 
 

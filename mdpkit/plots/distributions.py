@@ -20,7 +20,7 @@ from mdpkit.plots.style import (
 from mdpkit.report.digits import short_texts
 from mdpkit.report.measures import is_numeric, quantiles
 from mdpkit.report.slices import varying_variables
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 from mdpkit.solvers.criteria.measures.distributions import Distribution
 from mdpkit.solvers.solution import Solution
 
@@ -47,7 +47,7 @@ def plot_distributions(
     Raises:
         SpecError: If there is no such variable, or matplotlib is missing.
     """
-    check_observed(solution, "plot_distributions")
+    check_applies(solution, "plot_distributions")
     mdp = solution.mdp
     known = list(mdp.states.variables or ["state"])
     names = [name for name in known if x is None or x in (name, name.partition("[")[0])]

@@ -5,7 +5,7 @@ import numpy as np
 from mdpkit.base.errors import input_error
 from mdpkit.plots.style import BLUE, MOST_MARKERS, Axes, axes_for, label_axes
 from mdpkit.report.measures import per_unit
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 from mdpkit.solvers.frontier import Frontier
 
 
@@ -21,7 +21,7 @@ def plot_frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    check_observed(frontier, "plot_frontier")
+    check_applies(frontier, "plot_frontier")
     if not isinstance(frontier, Frontier):
         raise input_error(f"a Frontier is needed, not {type(frontier).__name__}")
     ax, mdp = axes_for(ax), frontier.mdp

@@ -34,7 +34,7 @@ from mdpkit.report.learning_curves import (
     usual_curves,
 )
 from mdpkit.simulation import statistics
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 
 _MOST_MARKED_EPISODES = 12
 _MOST_BLOCKS = 100
@@ -204,7 +204,7 @@ def scale_steps(ax: Axes, means: Array) -> None:
 
 
 def _checked_runs(runs: Learning | Sequence[Learning], caller: str) -> list[Learning]:
-    check_observed(runs, caller)
+    check_applies(runs, caller)
     listed = list(runs) if np.iterable(runs) else [runs]
     results = [run for run in listed if isinstance(run, Learning)]
     if not results or len(results) < len(listed):

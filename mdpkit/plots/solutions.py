@@ -28,7 +28,7 @@ from mdpkit.plots.style import (
 from mdpkit.report.choices import aspects_of
 from mdpkit.report.digits import with_short_numbers
 from mdpkit.report.slices import Slice, time_shown
-from mdpkit.solvers.arguments import check_observed, refuse_for_pomdp
+from mdpkit.solvers.arguments import check_applies, check_whole, refuse_for_pomdp
 from mdpkit.solvers.beliefs.result import POMDPSolution
 from mdpkit.solvers.solution import Solution
 
@@ -77,6 +77,7 @@ def plot(
     if isinstance(solution, POMDPSolution):
         refuse_for_pomdp({"x": x, "y": y, "choice": choice})
         return plot_beliefs(solution, axes, fix, time)
+    check_whole(solution, "plot")
     if isinstance(getattr(solution, "pomdp", solution), POMDP):
         raise input_error("for a partially observable model, plot needs the result of solve")
     if getattr(solution, "mdp", None) is None:
@@ -142,7 +143,7 @@ def plot_values(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
-    check_observed(solution, "plot_values")
+    check_applies(solution, "plot_values")
     grid = slice_to_draw(solution.mdp, x, y, fix)
     _check_time(solution.mdp, time)
     return _draw_values(solution, grid, time, axes_for(ax))
@@ -180,7 +181,7 @@ def plot_policy(
     Raises:
         SpecError: If `x`, `y`, `fix` or `time` does not fit the model, or matplotlib is missing.
     """
-    check_observed(solution, "plot_policy")
+    check_applies(solution, "plot_policy")
     view = policy_view(solution, slice_to_draw(solution.mdp, x, y, fix), time)
     return view.draw(aspects_of(solution.mdp, view.actions, choice)[0], axes_for(ax))
 
@@ -209,7 +210,7 @@ def plot_schedule(
         SpecError: If there is no horizon, `x` or `fix` does not fit the model, or matplotlib is
             missing.
     """
-    check_observed(solution, "plot_schedule")
+    check_applies(solution, "plot_schedule")
     view = schedule_view(solution, slice_to_draw(solution.mdp, x, None, fix, one_row=True))
     return view.draw(aspects_of(solution.mdp, view.actions, choice)[0], axes_for(ax))
 
@@ -227,7 +228,7 @@ def plot_q(solution: Solution, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If matplotlib is not installed.
     """
-    check_observed(solution, "plot_q")
+    check_applies(solution, "plot_q")
     mdp = solution.mdp
     ax = axes_for(ax)
     solution = solution.at_own_times()

@@ -5,7 +5,7 @@ import numpy as np
 from mdpkit.base.errors import input_error
 from mdpkit.learners.result import Learning
 from mdpkit.plots.style import Axes, axes_for, integer_ticks, library
-from mdpkit.solvers.arguments import check_observed
+from mdpkit.solvers.arguments import check_applies
 
 _MOST_STEPS_SHOWN = 30
 
@@ -26,7 +26,7 @@ def plot_td_errors(run: Learning, ax: Axes | None = None) -> Axes:
     Raises:
         SpecError: If the run did not record its steps, or matplotlib is not installed.
     """
-    check_observed(run, "plot_td_errors")
+    check_applies(run, "plot_td_errors")
     if not run.records:
         raise input_error("this run has no record of its steps", remedy="Learn with record=True.")
     ax = axes_for(ax)

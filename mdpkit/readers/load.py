@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -153,8 +154,10 @@ def _built(
 
     source = ModelSource.shared(read, overrides, MPICommunicator(comm))
     with source.comm.together():
-        if len(set(source.comm.gather(repr(source.recorded(overrides))))) > 1:
-            raise input_error("the ranks give different parameters, but must share one model")
+        asked = source.recorded(overrides), replace(overrides, parameters={}), tuning
+        if len(set(source.comm.gather(repr(asked)))) > 1:
+            message = "the ranks give different parameters or options, but must share one model"
+            raise input_error(message, remedy="For a model on each rank, leave out comm.")
         return DistributedMDP(source.build(overrides, tuning))
 
 

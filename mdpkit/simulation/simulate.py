@@ -90,7 +90,7 @@ def _simulate_mdp(
     seed: int | None,
     progress: Callable[[float], object] | None,
 ) -> Simulation:
-    check_model(mdp)
+    check_model(mdp, "simulate")
     episodes, max_steps, step_budget = checked_lengths(mdp, episodes, max_steps)
     followed = as_policy(mdp, policy)
     seed = seed_of(seed)

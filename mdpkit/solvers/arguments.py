@@ -17,11 +17,19 @@ from mdpkit.model.hidden.pomdp import POMDP
 from mdpkit.model.labels import in_order
 from mdpkit.model.mdp import MDP
 from mdpkit.model.properties import Properties
+from mdpkit.solvers.distributed import DistributedSolution
 from mdpkit.solvers.methods.base import Method
 
 
-def check_observed(given: object, job: str) -> None:
-    """Refuse a POMDP or a result for one, since the function called `job` needs the state."""
+def check_whole(given: object, job: str) -> None:
+    """Refuse a distributed model or its solution, since the function called `job` needs all."""
+    if isinstance(given, DistributedMDP | DistributedSolution):
+        refuse_distributed(job)
+
+
+def check_applies(given: object, job: str) -> None:
+    """Refuse a POMDP, a distributed model or a result for either, for the function called `job`."""
+    check_whole(given, job)
     if isinstance(getattr(given, "pomdp", given), POMDP):
         message = f"{job} does not apply to a model with observations"
         raise input_error(message, remedy=TO_SEE_THE_STATE)
@@ -40,9 +48,7 @@ def refuse_for_pomdp(given: Mapping[str, object]) -> None:
 def check_model(mdp: object, job: str | None = None) -> None:
     """Refuse anything but an MDP with a criterion. `job` names a function that takes no POMDP."""
     if job is not None:
-        check_observed(mdp, job)
-    if isinstance(mdp, DistributedMDP):
-        refuse_distributed(job or "this")
+        check_applies(mdp, job)
     if not isinstance(mdp, MDP):
         message = f"an MDP is needed, not {type(mdp).__name__}"
         raise input_error(message, remedy="Make one with load or from_spec.")

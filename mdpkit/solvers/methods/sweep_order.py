@@ -118,10 +118,18 @@ def _backwards_within_share(operator: DistributedOperator, values: Array | None)
     readers = comm.gather(np.flatnonzero(share.n_sent))
     edges = np.concatenate(readers), offsets_of(np.array([len(each) for each in readers]))
     distances = depths(*edges, np.flatnonzero(comm.gather(sources.any())))
-    sources[share.ghost_columns] = np.repeat(distances < distances[comm.rank], share.n_received)
+    nearer = share.ghost_columns[np.repeat(distances < distances[comm.rank], share.n_received)]
 
     by_column = None if values is None else share.with_ghosts(values)
-    order = _nearest_first(local, sources, by_column) if sources.any() else np.zeros(0, np.int64)
+    order = np.zeros(0, np.int64)
+    # From one ghost, successive states seldom read each other, which makes a sweep much faster.
+    likeliest = nearer if by_column is None else nearer[np.argsort(-by_column[nearer])]
+    sources[likeliest[:1]] = True
+    if sources.any():
+        order = _nearest_first(local, sources, by_column)
+    if len(nearer) > 1 and len(order) < _MOST_STATES * operator.n_states:
+        sources[nearer] = True
+        order = _nearest_first(local, sources, by_column)
     local.graph.release()
     order = _completed(order, share.n_columns)
     return np.asarray(order[(order >= share.own.start) & (order < share.own.stop)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, Matrix, csr, distinct, index_type, offsets_of
+from mdpkit.base.arrays import Array, Matrix, csr, distinct, index_type, offsets_of, pieces
 from mdpkit.base.text import listing
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.frame import RowError
@@ -23,6 +23,8 @@ from mdpkit.statespace.rules.structure.plan import Plan, Stage
 from mdpkit.statespace.variables import Variables
 
 _MANY_ROWS = 500_000
+_DENSE = 4
+"""A table with up to this many cells for each one in use is made whole."""
 _MOST_UNUSED = 2
 """A block may have up to this many times the rows that are really met."""
 
@@ -196,14 +198,33 @@ def _rows_of_keys(
     Return the keys of its rows and of its columns, each key's cell, and the sorted cells in use.
     """
     cells = layout.recoded(keys, Layout([*read.axes, *unread.axes]))
+    if layout.size <= _DENSE * len(cells):
+        return _rows_by_ticking(cells, read.size, unread.size)
     met, positions = distinct(cells)
-    if len(met) == layout.size:
-        return np.arange(read.size), np.arange(unread.size), cells, met
     met_rows = met // unread.size
     read_keys, rows = distinct(met_rows)
     unread_keys, columns = distinct(met - met_rows * unread.size)
     met = rows.astype(index_type(len(read_keys) * len(unread_keys))) * len(unread_keys) + columns
     return read_keys, unread_keys, met.take(positions), met
+
+
+def _rows_by_ticking(cells: Array, height: int, width: int) -> tuple[Array, Array, Array, Array]:
+    """Do as `_rows_of_keys` for a table that is small enough to tick its cells off in."""
+    is_met = np.zeros(height * width, bool)
+    for piece in pieces(len(cells)):
+        is_met[cells[piece].astype(np.intp)] = True
+    table = is_met.reshape(height, width)
+    has_row, has_column = table.any(axis=1), table.any(axis=0)
+    read_keys, unread_keys = np.flatnonzero(has_row), np.flatnonzero(has_column)
+    if len(read_keys) < height or len(unread_keys) < width:
+        table = table[has_row].compress(has_column, axis=1)
+        row_starts, columns = (np.cumsum(has_row) - 1) * len(unread_keys), np.cumsum(has_column) - 1
+        old_cells, cells = cells, np.empty_like(cells)
+        for piece in pieces(len(cells)):
+            rows = old_cells[piece] // width
+            cells[piece] = row_starts.take(rows) + columns.take(old_cells[piece] - rows * width)
+    met = np.arange(table.size, dtype=cells.dtype)
+    return read_keys, unread_keys, cells, met if table.all() else met[table.ravel()]
 
 
 def _block_finding(stage: Stage, width: int, n_others: int) -> str:
@@ -216,9 +237,9 @@ def _block_finding(stage: Stage, width: int, n_others: int) -> str:
 
 def _drop_unmet_links(links: Array, small: Matrix, met: Array, width: int) -> None:
     """Overwrite the links that only unmet rows use, so that they add no row to the next stage."""
-    is_met = np.zeros(small.shape[0] * width)
-    is_met[met] = 1.0
-    is_used = (small.T @ is_met.reshape(-1, width)).ravel() > 0
+    is_met = np.zeros(small.shape[0] * width, bool)
+    is_met[met] = True
+    is_used = (small.astype(bool).T @ is_met.reshape(-1, width)).ravel()
     if is_used.any():
         links[~is_used] = links[np.argmax(is_used)]
 

@@ -1,0 +1,78 @@
+"""An MPI job of two ranks in which one thing after another goes wrong. Each rank lists its errors.
+
+If a rank were left waiting, the job would never end.
+"""
+
+import json
+import tomllib
+from pathlib import Path
+
+from distributed_models import QUEUES, TRIANGLE
+from mpi4py import MPI
+
+import mdpkit
+
+world = MPI.COMM_WORLD
+
+
+def shared(text, **options):
+    return mdpkit.from_spec(tomllib.loads(text), comm=world, **options)
+
+
+def fail_on_last_rank(_):
+    if world.rank == 1:
+        raise ZeroDivisionError("in the callback")
+
+
+def out_of_step():
+    solution = mdpkit.solve(queues)
+    with solution.share.mdp.comm.together():
+        return solution.value({"x": 0, "y": 0}) if world.rank else solution.share.mean_over(start)
+
+
+queues = shared(QUEUES, discount=0.9)
+start = queues.share.start
+attempts = {
+    "outside where": lambda: shared(TRIANGLE.replace('a = "a - units"', 'b = "units"')),
+    "two mistakes": lambda: shared(
+        TRIANGLE.replace("sqrt(units)", "sqrt(units - 2)") + 'reward = "1 / (a + b)"'
+    ),
+    "no action": lambda: shared(TRIANGLE + 'when = "b > 0"'),
+    "too large": lambda: shared(QUEUES, limits=mdpkit.Limits(max_states=50)),
+    "missing file": lambda: mdpkit.load("missing.toml", comm=world),
+    "other parameters": lambda: shared(QUEUES, parameters={"room": 5 + world.rank}),
+    "other discounts": lambda: shared(QUEUES, discount=0.5 + world.rank / 10),
+    "not a communicator": lambda: mdpkit.load("forest", comm=2),
+    "bad policy": lambda: mdpkit.evaluate(
+        queues, lambda state: "serve(0.15,0.15)" if state["x"] < 11 else "rest"
+    ),
+    "no such state": lambda: mdpkit.solve(queues).value({"x": 12, "y": 0}),
+    "callback": lambda: mdpkit.solve(queues, progress=fail_on_last_rank),
+    "unwritable": lambda: mdpkit.solve(queues).save("no/such/folder.csv"),
+    "out of step": out_of_step,
+    "few iterations": lambda: mdpkit.solve(queues, max_iterations=1),
+    "no time on one rank": lambda: mdpkit.solve(queues, time_limit=1000 * world.rank),
+    "average": lambda: shared(QUEUES, average=True),
+    "total": lambda: mdpkit.load("gambler", comm=world),
+    "listed": lambda: mdpkit.load("tmaze", comm=world),
+    "continuous": lambda: mdpkit.load("admission", comm=world),
+    "observations": lambda: mdpkit.load("tiger", comm=world),
+    "logit": lambda: shared("logit = 1" + QUEUES),
+    "constraints": lambda: shared('constraints = { few = "lost <= 1" }' + QUEUES),
+    "gym": lambda: mdpkit.load("gym:FrozenLake-v1", comm=world),
+    "linear program": lambda: mdpkit.solve(queues, "linear-program"),
+    "direct": lambda: mdpkit.evaluate(queues, "slow", "direct"),
+    "history": lambda: mdpkit.solve(queues, history=True),
+    "simulate": lambda: mdpkit.simulate(queues, "slow"),
+    "learn": lambda: mdpkit.learn(queues, "q-learning"),
+    "explain": lambda: mdpkit.explain(queues),
+    "compare": lambda: mdpkit.compare(queues, ["slow", "uniform"]),
+}
+errors = {}
+for name, attempt in attempts.items():
+    try:
+        attempt()
+    except Exception as error:
+        errors[name] = f"{type(error).__name__}: {error}"
+errors["afterwards"] = mdpkit.solve(queues).initial_value
+Path(f"rank {world.rank}.json").write_text(json.dumps(errors))
