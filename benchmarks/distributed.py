@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.measure import (
@@ -28,6 +30,11 @@ def _on_ranks(n_ranks: int, *command: Any) -> list[Any]:
     return [_MPIEXEC, "-n", n_ranks, *command]
 
 
+def _noting_peaks(command: list[Any], peaks: list[float]) -> Callable[[], None]:
+    """A contender that adds the peak memory of each run to a list. For a job, it is a rank's."""
+    return lambda: peaks.append(peak_of(command))
+
+
 def _two_at_once(command: list[Any]) -> None:
     """Run two copies that share nothing, which shows how much the cores slow each other down."""
     start = partial(subprocess.Popen, list(map(str, command)), cwd=ROOT, stdout=subprocess.DEVNULL)
@@ -36,10 +43,10 @@ def _two_at_once(command: list[Any]) -> None:
 
 
 def _solve_on_ranks(n_ranks: int, name: str) -> dict[str, Any]:
-    """The best of some runs of `benchmarks.on_ranks`, by the time of its solve."""
+    """The better of two runs of `benchmarks.on_ranks`, by the time of its solve."""
     script = [sys.executable, "-m", "benchmarks.on_ranks", name, json.dumps(_MODELS[name])]
     command = _on_ranks(n_ranks, *script)
-    runs = [json.loads(process(command, OPENBLAS_NUM_THREADS="1")) for _ in range(_REPEATS)]
+    runs = [json.loads(process(command, OPENBLAS_NUM_THREADS="1")) for _ in range(2)]
     return min(runs, key=lambda run: run["solve_seconds"])
 
 
@@ -50,7 +57,8 @@ def two_ranks() -> None:
         plain = [*MDPKIT, "solve", spec_path(name), "--threads", 1, "--rows", 0]
         plain += [f"--set={key}={value}" for key, value in parameters.items()]
         one, two = (_on_ranks(n_ranks, *plain, "--distributed") for n_ranks in (1, 2))
-        contenders = [partial(process, command) for command in (plain, one, two)]
+        peaks: list[list[float]] = [[], [], []]
+        contenders = map(_noting_peaks, (plain, one, two), peaks)
         alone, on_one, on_two, crowded = race(
             *contenders, partial(_two_at_once, plain), repeats=_REPEATS
         )
@@ -59,7 +67,7 @@ def two_ranks() -> None:
         solving = single["solve_seconds"] / shared["solve_seconds"]
         times.append((name, alone, on_one, on_two, on_one / on_two, solving, 2 * alone / crowded))
 
-        whole, largest = peak_of(plain), peak_of(two)
+        whole, largest = median(peaks[0][1:]), median(peaks[2][1:])  # The first run warms up.
         memory.append((name, f"{shared['n_states']:,}", whole, largest, whole / largest))
 
         n_own = shared["n_states"] / 2

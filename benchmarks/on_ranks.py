@@ -7,7 +7,7 @@ import json
 import sys
 from collections import Counter
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from mpi4py import MPI
 
@@ -18,7 +18,7 @@ from benchmarks.measure import peak_megabytes, spec_path, timed
 class Counting(MPI.Intracomm):
     """A communicator that counts what passes through it."""
 
-    counts = Counter[str]()
+    counts: ClassVar[Counter[str]] = Counter()
 
     def Allreduce(self, *arguments: Any) -> None:
         self.counts["n_collectives"] += 1  # Each of mdpkit's collective calls begins with one.
