@@ -44,7 +44,7 @@ def main(name: str, parameters: str) -> None:
     solve_seconds, solution = timed(lambda: mdpkit.solve(mdp, threads=1))
     own = dict(world.counts) | {
         "n_states": mdp.n_states,
-        "n_ghosts": mdp.share.share.n_ghosts,
+        "n_ghosts": mdp.local.share.n_ghosts,
         "value": solution.initial_value,
         "error": solution.error_bound,
         "load_seconds": load_seconds,

@@ -130,7 +130,7 @@ def solve(
         return solve_pomdp(mdp, tolerance=tolerance, **settings)
     settings["tolerance"] = DEFAULT_TOLERANCE if tolerance is None else tolerance
     settings |= {"history": history, "threads": threads, "tuning": tuning, "checkpoint": checkpoint}
-    own = mdp.share if isinstance(mdp, DistributedMDP) else mdp
+    own = mdp.local if isinstance(mdp, DistributedMDP) else mdp
 
     def work() -> Solution:
         guess = own_part(start, own) if isinstance(start, DistributedSolution) else start
@@ -242,7 +242,7 @@ def evaluate(
     settings["tolerance"] = DEFAULT_TOLERANCE if tolerance is None else tolerance
     settings["checkpoint"] = checkpoint
     if isinstance(mdp, DistributedMDP):
-        return solved_together(partial(for_mdps.evaluate, mdp.share, policy, **settings), mdp.share)
+        return solved_together(partial(for_mdps.evaluate, mdp.local, policy, **settings), mdp.local)
     return for_mdps.evaluate(mdp, policy, **settings)
 
 

@@ -8,8 +8,9 @@ This class is that of a process that works alone, for which there is nothing to 
 method or a proof is written once. `base.mpi` has the subclass for several ranks.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -54,9 +55,13 @@ class Communicator:
         """The first rank's item."""
         return item
 
+    def combined(self, item: T, combine: Callable[[T, T], T]) -> T:
+        """All the ranks' items, combined two at a time, so that no rank need hold them all."""
+        return item
+
     def sum(self, number: Number) -> Number:
         """The sum over the ranks, of a number or of a small array."""
-        return number
+        return self.combined(number, add)
 
     def max(self, number: float) -> float:
         """The largest of the ranks' numbers, or NaN if any is."""
@@ -97,6 +102,10 @@ class Communicator:
         those numbers are `expected`, they need not be sent.
         """
         return items, counts
+
+    def sent_to(self, rank: int, item: T) -> T | None:
+        """On this `rank`, the first rank's item. Elsewhere, None."""
+        return item
 
     def in_turn(self, items: Iterable[T]) -> Iterator[T]:
         """On the first rank, yield the items of one rank after another. Elsewhere, yield none.

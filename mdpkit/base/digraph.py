@@ -103,7 +103,8 @@ def reached_through(
     """Whether each column of the last factor can be reached from the source states.
 
     `state_offsets` and `factors` are as in an `MDP`, which may be only partly explored: `onward`
-    gives the state that each of those columns is, or -1 where the search is to stop.
+    gives the state that each of those columns is, or -1 where the search is to stop. A source's
+    own column may count as reached.
     """
     if not len(onward):
         return np.zeros(0, bool)

@@ -6,20 +6,20 @@ from the handler of its `together` block instead. The others then drop their wor
 there to learn of the error.
 """
 
+import math
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum, auto
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
 from mdpkit.base.arrays import Array
 from mdpkit.base.clock import OutOfTime
-from mdpkit.base.communicator import Communicator, Number, T
+from mdpkit.base.communicator import Communicator, T
 from mdpkit.base.errors import MOST_PROBLEMS, LimitError, Problem, SpecError, input_error
 from mdpkit.base.extras import import_optional
 from mdpkit.base.threads import available_cores
@@ -34,7 +34,13 @@ class _Call(IntEnum):
     LEAVE = auto()
     GATHER = auto()
     BROADCAST = auto()
-    REDUCE = auto()
+    COMBINE = auto()
+    MAX = auto()
+    MIN = auto()
+    ANY = auto()
+    ALL = auto()
+    ANY_EACH = auto()
+    SEND = auto()
     EXCHANGE = auto()
     STREAM = auto()
     FAILED = auto()
@@ -72,15 +78,17 @@ class MPICommunicator(Communicator):
 
     # Failing together
 
-    def _roll_call(self, call: _Call) -> None:
-        """Make sure that all the ranks are about to make this same call."""
-        answers = np.array([call, -call], np.int32)
+    def _roll_call(self, call: _Call, number: float = 0.0) -> float:
+        """Make sure that all the ranks are making this same call, and give their largest number."""
+        is_nan = math.isnan(number)  # MPI does not say what the maximum makes of NaN.
+        answers = np.array([call, -call, is_nan, 0.0 if is_nan else number], float)
         self._comm.Allreduce(self._mpi.IN_PLACE, answers, self._mpi.MAX)
         highest, lowest = answers[0], -answers[1]
         if highest == _Call.FAILED != call:
             raise _Abandoned
         if highest != lowest and call != _Call.FAILED:
             raise RuntimeError("the ranks are out of step, since they did not make the same calls")
+        return math.nan if answers[2] else float(answers[3])
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -111,7 +119,7 @@ class MPICommunicator(Communicator):
         n_sharing = sum(1 for other, theirs in places if other == host and theirs & cores)
         return max(1, len(cores) // n_sharing)
 
-    # Reductions. Each rank reduces the same list in the same order, and so rounds alike.
+    # Reductions
 
     def gather(self, item: T) -> list[T]:
         self._roll_call(_Call.GATHER)
@@ -121,24 +129,26 @@ class MPICommunicator(Communicator):
         self._roll_call(_Call.BROADCAST)
         return cast(T, self._comm.bcast(item))
 
-    def sum(self, number: Number) -> Number:
-        return reduce(add, self.gather(number))
+    def combined(self, item: T, combine: Callable[[T, T], T]) -> T:
+        # One rank has the result first, and sends it round, so all of them get the same rounding.
+        self._roll_call(_Call.COMBINE)
+        return cast(T, self._comm.allreduce(item, combine))
 
     def max(self, number: float) -> float:
-        return float(np.max(self.gather(float(number))))
+        return self._roll_call(_Call.MAX, number)
 
     def min(self, number: float) -> float:
-        return float(np.min(self.gather(float(number))))
+        return -self._roll_call(_Call.MIN, -number)
 
     def any(self, holds: Any) -> bool:
-        return any(self.gather(bool(holds)))
+        return bool(self._roll_call(_Call.ANY, bool(holds)))
 
     def all(self, holds: Any) -> bool:
-        return all(self.gather(bool(holds)))
+        return not self._roll_call(_Call.ALL, not holds)
 
     def any_each(self, mask: Array) -> Array:
         result = np.array(mask, bool)
-        self._roll_call(_Call.REDUCE)
+        self._roll_call(_Call.ANY_EACH)
         self._comm.Allreduce(self._mpi.IN_PLACE, result, self._mpi.LOR)
         return result
 
@@ -157,6 +167,14 @@ class MPICommunicator(Communicator):
             [received.view(np.uint8), expected * items.itemsize],
         )
         return received, expected
+
+    def sent_to(self, rank: int, item: T) -> T | None:
+        self._roll_call(_Call.SEND)
+        if rank == self.rank:
+            return cast(T, self._comm.recv(source=0)) if rank else item
+        if self.is_first:
+            self._comm.send(item, rank)
+        return None
 
     def in_turn(self, items: Iterable[T]) -> Iterator[T]:
         own = iter(items)

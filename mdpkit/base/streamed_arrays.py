@@ -93,12 +93,8 @@ def read_own_part(
         own = np.empty((length, *shape[1:]), dtype)
         for rank, theirs in enumerate(lengths):
             for cut in _cuts(theirs, shape, dtype):
-                n_items = (cut.stop - cut.start) * math.prod(shape[1:])
-                piece = np.frombuffer(
-                    member.read(n_items * dtype.itemsize) if member else b"", dtype
-                )
-                counts = len(piece) * (np.arange(comm.size) == rank)
-                received, _ = comm.exchange(piece, counts)
-                if rank == comm.rank:
-                    own[cut] = received.reshape(own[cut].shape)
+                n_bytes = (cut.stop - cut.start) * math.prod(shape[1:]) * dtype.itemsize
+                content = comm.sent_to(rank, member.read(n_bytes) if member else b"")
+                if content is not None:
+                    own[cut] = np.frombuffer(content, dtype).reshape(own[cut].shape)
     return own

@@ -169,7 +169,8 @@ def evaluate(
 
         def follow() -> Solution:
             watching, name = activity.watch("evaluating"), cast(MethodName, method)
-            settings = watching | solver.keywords(long.checkpoint)
+            # An unfinished optimum is not the policy that the next run will have.
+            settings = watching | solver.keywords(None if optimum_failure else long.checkpoint)
             return library.evaluate(mdp, followed, name, **settings)
 
         optimum, optimum_failure = None, None

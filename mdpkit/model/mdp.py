@@ -17,7 +17,7 @@ backup takes the largest among each state's rows.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -128,8 +128,8 @@ class MDP(Displayed):
             bound includes them.
         share: None for a whole model. In one rank's part of a `DistributedMDP`, it says which
             states these are. The last factor then has a column for each of its ghosts too.
-        spec_digest: For the rule form, a hash of the spec and its data, by which a checkpoint
-            knows the model however it is divided.
+        spec_content: For the rule form, the spec and its tables as plain data, by which a
+            checkpoint knows the model however it is divided. A changed copy does not have it.
     """
 
     states: States
@@ -161,7 +161,7 @@ class MDP(Displayed):
     timing: Timing | None
     rounding: Rounding = EXACT
     share: Share | None = None
-    spec_digest: str | None = None
+    spec_content: object | None = field(default=None, init=False)
 
     @property
     def comm(self) -> Communicator:
@@ -169,7 +169,7 @@ class MDP(Displayed):
         return ALONE if self.share is None else self.share.comm
 
     @property
-    def own_states(self) -> range:
+    def state_indices(self) -> range:
         """The indices that these states have in the whole model."""
         first = 0 if self.share is None else self.share.first
         return range(first, first + self.n_states)

@@ -116,9 +116,11 @@ def policy_from_choices(
 def _unknown_states(mdp: MDP, given: GivenStates, site: KeyLocation) -> Problems:
     """What is wrong with each state that the model lacks."""
     problems = Problems()
-    is_known = given.indices >= 0
-    if not mdp.comm.all(is_known.all()):  # Then each rank has been given the states of all.
-        is_known = mdp.comm.any_each(is_known)
+    is_known, comm = given.indices >= 0, mdp.comm
+    # The ranks of a distributed model may each have a list of their own states, or all one list.
+    shortest, longest = comm.min(len(is_known)), comm.max(len(is_known))
+    if comm.count(is_known) <= shortest == longest:
+        is_known = comm.any_each(is_known)
     for position in np.flatnonzero(~is_known)[:_MOST_EXPLAINED].tolist():
         state = given.at(position)
         try:
@@ -184,7 +186,7 @@ def policy_from_array(mdp: MDP, array: Array) -> Policy:
 def transferred(policy: Policy, mdp: MDP) -> Policy:
     """Make the same choices in another model, matching states and actions by name."""
     source = policy.mdp
-    if _have_same_rows(source, mdp) and policy.n_times in (1, mdp.horizon):
+    if mdp.comm.all(_have_same_rows(source, mdp)) and policy.n_times in (1, mdp.horizon):
         moved = replace(policy, mdp=mdp)
         _check_available(moved)
         return moved

@@ -8,6 +8,7 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from mdpkit.base.batches import Batch
@@ -24,11 +25,14 @@ _ROWS_IN_A_GROUP = 2**19
 def write_parquet(batches: Iterable[Batch], out: BinaryIO) -> None:
     """Write a table without holding it whole.
 
-    A column's type depends on all of its rows, so a long table waits in a temporary file.
+    A column's type depends on all of its rows, so a long table waits in a temporary file. That is
+    beside the output, since the usual folder for those is often in memory.
     """
     pyarrow = load_pyarrow()
     types: dict[str, dict[Any, None]] = {}
-    with tempfile.SpooledTemporaryFile(_BYTES_HELD) as waiting:
+    target = Path(str(getattr(out, "name", "")))
+    folder = str(target.parent) if target.is_file() else None
+    with tempfile.SpooledTemporaryFile(_BYTES_HELD, dir=folder) as waiting:
         n_batches = 0
         for batch in batches:
             arrays = {name: _arrow_array(column) for name, column in batch.flat_columns().items()}

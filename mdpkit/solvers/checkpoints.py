@@ -29,11 +29,11 @@ from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.output import replacing
 from mdpkit.base.streamed_arrays import Streamed, read_own_part, write_archive
 from mdpkit.base.tuning import Tuning
+from mdpkit.base.version import __version__
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.time_varying import TimeVaryingMDP
 
-FORMAT_VERSION = 1
 _HEADER = "mdpkit_checkpoint"
 _WORK_PER_SAVE = 20
 """A solve works at least this many times as long between two saves as the last one took."""
@@ -42,21 +42,33 @@ _MOST_SECONDS_AT_RISK = 60.0
 """Otherwise it saves once that share of its time so far is unsaved, or this many seconds."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Saved:
     """How far a solve has come, for one rank's states.
 
     Attributes:
         values: In rewards. Under `average` they are relative values.
         time: Under a horizon, the time of the values.
-        error: Under a horizon, a proven bound on their error.
+        errors: Under a horizon, a proven bound on their errors: one for all, or one for each.
+        tolerance: Under a horizon, that by which ties have been told.
         schedule: The ranks of the actions from that time on, unless a policy is being evaluated.
     """
 
     values: Array
     time: int = 0
-    error: float = 0.0
+    errors: float | Array = 0.0
+    tolerance: float = 0.0
     schedule: Array | None = None
+
+    @property
+    def is_by_state(self) -> bool:
+        """Whether each value has an error of its own."""
+        return isinstance(self.errors, np.ndarray)
+
+    def move_schedule_to(self, schedule: Array) -> None:
+        """Fill in any times that have been planned, and free their memory here."""
+        if self.schedule is not None:
+            schedule[self.time :], self.schedule = self.schedule, None
 
 
 class Checkpoint:
@@ -85,11 +97,16 @@ class Checkpoint:
     def save(self, saved: Saved) -> None:
         """Replace the file, which is whole at every moment."""
         began, comm = time.monotonic(), self._comm
-        header = {"format_version": FORMAT_VERSION, "digest": self._digest}
+        header = {"version": __version__, "digest": self._digest}
         arrays = {"values": Streamed.joined(saved.values, comm)}
         if saved.schedule is not None:
             arrays["schedule"] = Streamed.joined(saved.schedule.T, comm)
-        facts = header | {"time": saved.time, "error": saved.error, "arrays": list(arrays)}
+        figures: dict[str, object] = {"time": saved.time, "tolerance": saved.tolerance}
+        if saved.is_by_state:
+            arrays["errors"] = Streamed.joined(np.asarray(saved.errors), comm)
+        else:
+            figures["errors"] = saved.errors
+        facts = header | {"figures": figures, "arrays": list(arrays)}
         arrays[_HEADER] = Streamed.of_text(json.dumps(facts))
         with replacing(self.path) if comm.is_first else nullcontext() as file:
             write_archive(arrays, file.buffer if file else io.BytesIO(), comm, is_compressed=False)
@@ -109,8 +126,9 @@ class Checkpoint:
                 own = {
                     name: read_own_part(archive, name, n_states, comm) for name in facts["arrays"]
                 }
-                schedule = own["schedule"].T if "schedule" in own else None
-                return Saved(own["values"], facts["time"], facts["error"], schedule)
+                if "schedule" in own:
+                    own["schedule"] = own["schedule"].T
+                return Saved(**(facts["figures"] | own))
         except SpecError as error:
             raise input_error(
                 f"cannot resume from {self.path}: {error.problems[0].message}",
@@ -122,8 +140,8 @@ class Checkpoint:
             raise input_error("it is not a checkpoint")
         with archive.open(f"{_HEADER}.npy") as member:
             facts: dict[str, Any] = json.loads(np.lib.format.read_array(member).tobytes())
-        if facts["format_version"] != FORMAT_VERSION:
-            raise input_error("it has a newer format than this mdpkit reads")
+        if facts["version"] != __version__:
+            raise input_error(f"it was saved by another version of mdpkit, {facts['version']}")
         if facts["digest"] != self._digest:
             raise input_error("it is the checkpoint of another model, criterion or policy")
         return facts
@@ -132,9 +150,9 @@ class Checkpoint:
 def _digest(mdp: MDP, policy: Policy | None) -> str:
     """A hash of all that the values depend on, which is the same for any number of ranks."""
     comm = mdp.comm
-    facts = [mdp.spec_digest, repr(mdp.criterion), mdp.n_all_states, comm.sum(mdp.n_pairs)]
-    digest = hashlib.sha256(json.dumps(facts).encode())
-    arrays = [] if mdp.spec_digest else [_arrays_of_model(mdp)]
+    facts = [mdp.spec_content, repr(mdp.criterion), mdp.n_all_states, comm.sum(mdp.n_pairs)]
+    digest = hashlib.sha256(json.dumps(facts, default=repr).encode())
+    arrays = [] if mdp.spec_content else [_arrays_of_model(mdp)]
     arrays += [] if policy is None else [_arrays_of_policy(policy)]
     for group in arrays:
         for array in group:

@@ -34,20 +34,20 @@ class DistributedSolution:
         own_errors: A proven bound on the error of each of those.
     """
 
-    def __init__(self, share: Solution) -> None:
-        self.share = share
-        self.method: str = share.method
-        self.iterations: int = share.iterations
-        self.converged: bool = share.converged
-        self.relaxed: bool = share.relaxed
-        self.error_bound: float = share.error_bound
-        self.initial_value: float | None = share.initial_value
-        self.measures: dict[str, float] = share.measures if share.converged else {}
-        self.measure_error_bounds = share.measure_error_bounds if share.converged else {}
-        self.summary: dict[str, float | None] = share.summary if share.converged else {}
-        self.own_states: States = share.states
-        self.own_values: Array = share.values
-        self.own_errors: Array = share.errors
+    def __init__(self, local: Solution) -> None:
+        self.local = local
+        self.method: str = local.method
+        self.iterations: int = local.iterations
+        self.converged: bool = local.converged
+        self.relaxed: bool = local.relaxed
+        self.error_bound: float = local.error_bound
+        self.initial_value: float | None = local.initial_value
+        self.measures: dict[str, float] = local.measures if local.converged else {}
+        self.measure_error_bounds = local.measure_error_bounds if local.converged else {}
+        self.summary: dict[str, float | None] = local.summary if local.converged else {}
+        self.own_states: States = local.states
+        self.own_values: Array = local.values
+        self.own_errors: Array = local.errors
 
     def value(self, state: object) -> float:
         """The value of a state, from the rank that owns it.
@@ -55,7 +55,7 @@ class DistributedSolution:
         Args:
             state: A dict of its variables.
         """
-        return self._from_owner(state, lambda: self.share.value(state))
+        return self._from_owner(state, lambda: self.local.value(state))
 
     def action(self, state: object, time: int = 0) -> Name | dict[Name, float] | None:
         """The policy's action, or its probabilities, from the rank that owns the state.
@@ -64,7 +64,7 @@ class DistributedSolution:
             state: A dict of its variables.
             time: Under a horizon, the number of decisions that have gone before.
         """
-        return self._from_owner(state, lambda: self.share.action(state, time))
+        return self._from_owner(state, lambda: self.local.action(state, time))
 
     def choices(self, state: object, time: int = 0) -> dict[str, Any] | None:
         """The values that the action chooses, such as `{"units": 4}`.
@@ -73,7 +73,7 @@ class DistributedSolution:
             state: A dict of its variables.
             time: Under a horizon, the number of decisions that have gone before.
         """
-        return self._from_owner(state, lambda: self.share.choices(state, time))
+        return self._from_owner(state, lambda: self.local.choices(state, time))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result to one file, as `Solution.save` does.
@@ -81,18 +81,18 @@ class DistributedSolution:
         Args:
             path: Its extension gives the format. The first rank writes it.
         """
-        with self.share.mdp.comm.together():
-            self.share.save(path)
+        with self.local.mdp.comm.together():
+            self.local.save(path)
 
     def _from_owner(self, state: object, look_up: Callable[[], T]) -> T:
-        comm = self.share.mdp.comm
+        comm = self.local.mdp.comm
         with comm.together():
             owners = comm.gather(self.own_states.indices_of([state])[0] >= 0)
             owner = owners.index(True) if any(owners) else comm.size - 1  # It raises the error.
             return comm.gather([look_up()] if comm.rank == owner else [])[owner][0]
 
     def __repr__(self) -> str:
-        return repr(self.share).replace("<Solution", "<DistributedSolution", 1)
+        return repr(self.local).replace("<Solution", "<DistributedSolution", 1)
 
 
 def own_part(solution: DistributedSolution, mdp: MDP) -> Solution:
@@ -103,12 +103,12 @@ def own_part(solution: DistributedSolution, mdp: MDP) -> Solution:
             "a distributed solution fits only a model with the same states on the same ranks",
             remedy="Save it, and give the file.",
         )
-    return solution.share
+    return solution.local
 
 
-def solved_together(work: Callable[[], Solution], share: MDP) -> DistributedSolution:
+def solved_together(work: Callable[[], Solution], local: MDP) -> DistributedSolution:
     """Run a solve of a rank's share of a model, and wrap its result, even one that falls short."""
-    with share.comm.together():
+    with local.comm.together():
         try:
             return DistributedSolution(work())
         except ConvergenceError as error:

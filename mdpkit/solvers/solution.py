@@ -333,7 +333,7 @@ class Solution(Measured, Displayed, Saveable):
         if self.bias is not None:
             figures = {"bias": self.bias} | figures
         if most is not None:
-            most = max(0, most - mdp.own_states.start)
+            most = max(0, most - mdp.state_indices.start)
         count = mdp.n_states if most is None else min(most, mdp.n_states)
         own = None if timed.times is None else OwnTimes(timed.times, timed.values, timed.policy)
         tied = self._tied_until(count) if self.is_optimal else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from distributed_models import COMPILED, QUEUES, SEASONS
+from distributed_models import COMPILED, PENALTY, QUEUES, SEASONS
 from models import random_sparse
 
 import mdpkit
@@ -70,6 +70,31 @@ def test_a_backward_induction_resumes_with_its_schedule_and_error(text, tuning, 
         assert rest.iterations == n_left
         assert rest.policy == whole.policy and rest.error_bound == whole.error_bound
         np.testing.assert_array_equal(rest.q_values, whole.q_values)
+
+
+@pytest.mark.parametrize("tuning", [Tuning(), Tuning(work_worth_numba=0)], ids=["numpy", "numba"])
+def test_the_pass_with_an_error_for_each_state_resumes_too(tuning, path):
+    mdp = model(PENALTY, horizon=40)
+    whole = mdpkit.solve(mdp, tuning=tuning, checkpoint=path)
+    rest = mdpkit.solve(mdp, tuning=tuning, checkpoint=path)
+    assert rest.iterations == 1 and rest.policy == whole.policy
+    assert rest.errors[0] < 1e-10 < rest.errors[30]
+    np.testing.assert_array_equal(rest.errors, whole.errors)
+    assert mdpkit.solve(mdp, tolerance=1e-9, tuning=tuning, checkpoint=path).iterations == 40
+
+
+def test_a_changed_copy_of_a_model_is_another_model(path):
+    mdp = model(horizon=3)
+    mdpkit.solve(mdp, checkpoint=path)
+    with pytest.raises(mdpkit.SpecError, match="checkpoint of another model"):
+        mdpkit.solve(replace(mdp, rewards=5 * mdp.rewards), checkpoint=path)
+
+
+def test_an_unfinished_optimum_leaves_no_checkpoint_of_its_policy(run, tmp_path):
+    (tmp_path / "queues.toml").write_text(QUEUES)
+    command = ["evaluate", "queues.toml", "--policy", "optimal", "--checkpoint", "saved.npz"]
+    assert run(*command, "--time-limit", "0").returncode == 3
+    assert run(*command).returncode == 0
 
 
 def test_values_are_saved_while_gauss_seidel_sweeps_run(path):

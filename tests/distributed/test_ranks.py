@@ -99,6 +99,7 @@ _ERRORS = {
     "other discounts": "the ranks give different parameters",
     "not a communicator": "comm must be a communicator of mpi4py, not int",
     "bad policy": "which is not available\n  in state x=11, y=0",
+    "own states and a wrong one": "there is no state with x=99",
     "no such state": "there is no state with x=12",
     "callback": "in the callback",
     "unwritable": "cannot write no/such/folder.csv",
@@ -142,4 +143,5 @@ def test_a_failure_on_any_rank_is_raised_on_all(tmp_path):
         assert errors["no action"] == refusal(TRIANGLE + 'when = "b > 0"')
         assert "in state a=0, b=0" in errors["two mistakes"]
         assert "in state a=5, b=0, action sell(1)" in errors["two mistakes"]
+        assert errors["in another model"] == pytest.approx(errors["in its own model"], rel=2e-8)
         assert errors["afterwards"] == pytest.approx(value, rel=2e-8)

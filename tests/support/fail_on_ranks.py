@@ -26,12 +26,20 @@ def fail_on_last_rank(_):
 
 def out_of_step():
     solution = mdpkit.solve(queues)
-    with solution.share.mdp.comm.together():
-        return solution.value({"x": 0, "y": 0}) if world.rank else solution.share.mean_over(start)
+    with solution.local.mdp.comm.together():
+        return solution.value({"x": 0, "y": 0}) if world.rank else solution.local.mean_over(start)
+
+
+class OwnTable(dict):
+    """A policy for this rank's own states. The last rank lists one that does not exist."""
+
+    def items(self):
+        states = [*queues.own_states, *[{"x": 99, "y": 0}] * world.rank]
+        return [(state, "serve(0.15,0.15)") for state in states]
 
 
 queues = shared(QUEUES, discount=0.9)
-start = queues.share.start
+start = queues.local.start
 attempts = {
     "outside where": lambda: shared(TRIANGLE.replace('a = "a - units"', 'b = "units"')),
     "two mistakes": lambda: shared(
@@ -46,6 +54,7 @@ attempts = {
     "bad policy": lambda: mdpkit.evaluate(
         queues, lambda state: "serve(0.15,0.15)" if state["x"] < 11 else "rest"
     ),
+    "own states and a wrong one": lambda: mdpkit.evaluate(queues, OwnTable()),
     "no such state": lambda: mdpkit.solve(queues).value({"x": 12, "y": 0}),
     "callback": lambda: mdpkit.solve(queues, progress=fail_on_last_rank),
     "unwritable": lambda: mdpkit.solve(queues).save("no/such/folder.csv"),
@@ -74,5 +83,9 @@ for name, attempt in attempts.items():
         attempt()
     except Exception as error:
         errors[name] = f"{type(error).__name__}: {error}"
+# On the last rank alone, this model has a row fewer.
+fewer = shared(TRIANGLE.replace('"a >= 5"', '"a >= 5 and units != 5"'))
+errors["in another model"] = mdpkit.evaluate(shared(TRIANGLE), mdpkit.solve(fewer)).initial_value
+errors["in its own model"] = mdpkit.solve(fewer).initial_value
 errors["afterwards"] = mdpkit.solve(queues).initial_value
 Path(f"rank {world.rank}.json").write_text(json.dumps(errors))

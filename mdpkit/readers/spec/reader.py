@@ -1,7 +1,5 @@
 """Compiling a spec's data into an `MDP` or a `POMDP`, by the form that it has."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -69,7 +67,8 @@ def compile_spec(
 
             model = compile_rules(spec, scope, source, tuning, comm, observed=observed)
             if isinstance(model, MDP):  # It is new, so nobody sees it change.
-                vars(model)["spec_digest"] = _digest(data, tables)
+                said = {key: data[key] for key in data if key not in ("description", "data")}
+                vars(model)["spec_content"] = [said, tables]
             return model
     except RecursionError:
         remedy = "Shorten the longest chain of expressions or `let`s that use one another."
@@ -79,12 +78,6 @@ def compile_spec(
         "See `mdpkit examples`."
     )
     raise input_error("the spec describes no model", remedy=remedy)
-
-
-def _digest(data: dict[str, Any], tables: dict[str, Any]) -> str:
-    """A hash of what the spec says. Its comments and layout, and its files' names, do not count."""
-    said = {key: value for key, value in data.items() if key not in ("description", "data")}
-    return hashlib.sha256(json.dumps([said, tables], default=repr).encode()).hexdigest()
 
 
 def _compile_rows(

@@ -51,7 +51,7 @@ def compiled_induction(
     operator: FactoredOperator,
     horizon: int,
     final_values: Array,
-    final_error: float,
+    final_errors: float | Array,
     schedule: Array,
     widest_tie: float | None,
     monitor: Monitor,
@@ -75,8 +75,8 @@ def compiled_induction(
         widest_tie=widest_tie or 0.0,
     )
     by_parity = np.stack([final_values, final_values]).astype(float)
-    time, size, error = horizon, operator.comm.max_abs(final_values), final_error
-    errors_by_parity = np.zeros((2, operator.n_states if by_state else 0))
+    time, size, error = horizon, operator.comm.max_abs(final_values), float(np.max(final_errors))
+    errors_by_parity = np.full((2, operator.n_states if by_state else 0), final_errors)
     is_small = _is_small(operator)
     at_once = _ENTRIES_PER_CALL // (operator.n_entries + operator.n_states) if is_small else 1
     while time:

@@ -42,9 +42,14 @@ def solve_finite_horizon(
     """The values at time 0, and the action for every time. `see` is shown each time's stage."""
     check_schedule_size(horizon, problem.operator.n_states, problem.operator.limits)
     induction = _Induction(problem, horizon, options, see)
-    result = induction.run(monitor, by_state=False)
-    if not result.answer.failure and not options.is_met(result.answer):
-        result = induction.run(monitor.aside(), by_state=True)
+    at_horizon = Saved(problem.horizon_values, horizon)
+    start = None if monitor.checkpoint is None else monitor.checkpoint.take()
+    if start is None or start.tolerance > options.tolerance:
+        start = at_horizon
+    result = induction.run(monitor, start)
+    if not (start.is_by_state or result.answer.failure or options.is_met(result.answer)):
+        by_state = replace(at_horizon, errors=np.zeros(len(at_horizon.values)))
+        result = induction.run(replace(monitor.aside(), checkpoint=monitor.checkpoint), by_state)
     return replace(result, answer=options.judged(result.answer, monitor.out_of_time()))
 
 
@@ -55,36 +60,27 @@ class _Induction:
     options: Options
     see: Callable[[Stage], None] | None
 
-    def run(self, monitor: Monitor, *, by_state: bool) -> CriterionResult:
-        """One pass backwards in time, with one error for all states or one for each."""
-        problem, policy = self.problem, self.problem.policy
+    def run(self, monitor: Monitor, start: Saved) -> CriterionResult:
+        """One pass backwards in time. Like its start, it has one error for all or one for each."""
+        problem, policy, by_state = self.problem, self.problem.policy, start.is_by_state
         draws_by_time = policy is not None and policy.ranks is None and policy.n_times > 1
         needs_stages = self.see is not None or problem.varying is not None or draws_by_time
         if needs_stages or not is_worth_compiling(problem.operator, self.horizon, by_state):
-            return self._by_stages(monitor, by_state)
-        return self._compiled(monitor, by_state)
+            return self._by_stages(monitor, start)
+        return self._compiled(monitor, start)
 
-    def _resumed(self, monitor: Monitor, schedule: Array) -> Saved:
-        """Where to start: at the horizon, or at a checkpoint, which fills the schedule so far."""
-        saved = None if monitor.checkpoint is None else monitor.checkpoint.take()
-        if saved is None:
-            return Saved(self.problem.horizon_values, self.horizon)
-        if saved.schedule is not None:
-            schedule[saved.time :] = saved.schedule
-        return replace(saved, schedule=None)
-
-    def _by_stages(self, monitor: Monitor, by_state: bool) -> CriterionResult:
+    def _by_stages(self, monitor: Monitor, start: Saved) -> CriterionResult:
         varying = self.problem.varying
         offsets = self.problem.operator.offsets if varying is None else varying.state_offsets
         schedule = np.zeros((self.horizon, len(offsets) - 1), rank_type(offsets))
-        start = self._resumed(monitor, schedule)
+        start.move_schedule_to(schedule)
         stages = bounded_stages(
             self._operator_at,
             start.time,
             start.values,
             self._first_tied,
-            by_state=by_state,
-            final_error=start.error,
+            by_state=start.is_by_state,
+            final_errors=start.errors,
         )
         for stage, own_rows in stages:
             rows = own_rows if varying is None else whole_rows(varying, stage.time, own_rows)
@@ -95,32 +91,41 @@ class _Induction:
             # Nothing is known of the values at time 0 until the last step.
             errors = _UNKNOWN if stage.time else stage.errors
             monitor.count(BackwardInduction.name, stage.values, rows, partial(max_abs, errors))
-            if failure := self._paused(monitor, schedule, stage):
+            if failure := self._paused(monitor, schedule, stage, start.is_by_state):
                 break
         errors = np.where(stage.operator.nonterminal, errors, 0.0)
         answer = BoundedValues(stage.values, errors, rows, failure, stage.operator.comm)
         return CriterionResult(answer, schedule, stage.next_values)
 
-    def _compiled(self, monitor: Monitor, by_state: bool) -> CriterionResult:
-        problem, policy = self.problem, self.problem.policy
+    def _compiled(self, monitor: Monitor, start: Saved) -> CriterionResult:
+        problem, policy, by_state = self.problem, self.problem.policy, start.is_by_state
         if policy is not None and policy.ranks is not None and policy.n_times > 1:
             operator, schedule, widest_tie = problem.operator, policy.ranks.copy(), None
         else:
             operator, widest_tie = self._at_all_times, self._widest_tie
             n_times = self.horizon if policy is None else 1
             schedule = np.zeros((n_times, operator.n_states), rank_type(operator.offsets))
-        start = self._resumed(monitor, schedule)
+        start.move_schedule_to(schedule)
         for reached in compiled_induction(
-            operator, start.time, start.values, start.error, schedule, widest_tie, monitor, by_state
+            operator,
+            start.time,
+            start.values,
+            start.errors,
+            schedule,
+            widest_tie,
+            monitor,
+            by_state,
         ):
-            if failure := self._paused(monitor, schedule, reached):
+            if failure := self._paused(monitor, schedule, reached, by_state):
                 break
         errors = np.where(operator.nonterminal, np.inf if failure else reached.errors, 0.0)
         rows = pairs_at(schedule[0], operator.offsets)
         answer = BoundedValues(reached.values, errors, rows, failure, operator.comm)
         return CriterionResult(answer, schedule, reached.next_values)
 
-    def _paused(self, monitor: Monitor, schedule: Array, reached: Stage | Reached) -> str | None:
+    def _paused(
+        self, monitor: Monitor, schedule: Array, reached: Stage | Reached, by_state: bool
+    ) -> str | None:
         """Save any checkpoint, and give the failure if the pass must end at this time.
 
         The schedule is then completed. The last checkpoint is that of time 1, since a result needs
@@ -132,7 +137,8 @@ class _Induction:
         failure = monitor.why_stop()
         if checkpoint is not None and (failure or time == 1 or checkpoint.is_due()):
             planned = schedule[time:] if self.problem.policy is None else None
-            checkpoint.save(Saved(reached.values, time, float(np.max(reached.errors)), planned))
+            errors = reached.errors if by_state else float(np.max(reached.errors))
+            checkpoint.save(Saved(reached.values, time, errors, self.options.tolerance, planned))
         if not failure:
             return None
         if self.problem.policy is None:

@@ -36,16 +36,16 @@ def bounded_stages(
     choose: Callable[[Stage], Array],
     *,
     by_state: bool,
-    final_error: float = 0.0,
+    final_errors: float | Array = 0.0,
 ) -> Iterator[tuple[Stage, Array]]:
     """Each time's stage and policy rows, from the last time to the first.
 
     `choose` gives the rows from a stage, whose arrays it cannot change. Errors `by_state` cost
     three times as much, and keep one huge value from blurring the states that avoid it.
-    `final_error` is that of the final values, if they come from an earlier induction.
+    `final_errors` are those of the final values, if they come from an earlier induction.
     """
     values, size = final_values, max_abs(final_values)
-    errors = np.full(len(values) if by_state else 1, final_error)
+    errors = np.full(len(values) if by_state else 1, final_errors)
     for time in reversed(range(horizon)):
         operator, next_values = problem_at(time), values
         next_size = operator.comm.max(size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -75,9 +76,7 @@ def agreed(expansion: Expansion, comm: Communicator) -> Expansion:
     """Return one rank's expansion with the actions, and the summary figures, of all the ranks."""
     if comm.size == 1:
         return expansion
-    labels: dict[ActionKey, str] = {}
-    for theirs in comm.gather(dict(zip(expansion.action_keys, expansion.actions, strict=True))):
-        labels |= theirs
+    labels = comm.combined(dict(zip(expansion.action_keys, expansion.actions, strict=True)), or_)
     indices = {key: index for index, key in enumerate(sorted(labels))}
     pair_actions = expansion.pair_actions
     if len(indices) > len(expansion.actions):
@@ -85,8 +84,8 @@ def agreed(expansion: Expansion, comm: Communicator) -> Expansion:
         pair_actions = new_indices[pair_actions]
 
     def on_all_ranks(names: list[str]) -> list[str]:
-        by_rank = comm.gather(names)
-        return [name for name in names if all(name in theirs for theirs in by_rank)]
+        common = comm.combined(set(names), and_)
+        return [name for name in names if name in common]
 
     return replace(
         expansion,

@@ -199,10 +199,15 @@ class _Search:
         if expansion is None:
             return None
         self._hand_over(Owners.of(guess, self.comm))
+        self._search_own_parts(expansion, own)
+        self.recent_frontiers.clear()
+        return expansion
+
+    def _search_own_parts(self, expansion: Expansion, own: range) -> None:
+        """Let each rank search the range that it has expanded, from wherever others enter it."""
         # A search from one state needs no copy of the graph, and the start is usually one state.
         if self.comm.size == 1:
             self.frontier = self.start
-        # Each rank searches its own part, from wherever the others' searches enter it.
         n_searches = 0
         while not self._is_over() and self.comm.all(n_searches < _MOST_SEARCHES):
             n_searches += bool(len(self.frontier))
@@ -210,8 +215,6 @@ class _Search:
             is_own = (reached >= own.start) & (reached < own.stop)
             self._add(reached[is_own])
             self.frontier = self._add(reached[~is_own])
-        self.recent_frontiers.clear()
-        return expansion
 
     def _guess_ahead(self) -> Expansion | None:
         """Expand the states toward which a narrow frontier is drifting, on the first rank."""

@@ -177,7 +177,7 @@ def payoff_scale(mdp: MDP) -> float:
 
 def _sample_states(mdp: MDP, expansion: Expansion) -> Array:
     """Return the keys to probe from, which include the first, last and likeliest initial state."""
-    comm, own, n_states = mdp.comm, mdp.own_states, mdp.n_all_states
+    comm, own, n_states = mdp.comm, mdp.state_indices, mdp.n_all_states
     size = 1 + n_states * _SAMPLE_OUTCOMES // max(1, expansion.n_outcomes)
     if size >= n_states:
         return np.concatenate(comm.gather(expansion.keys))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, distinct, sorted_set
+from mdpkit.base.arrays import Array, distinct
 from mdpkit.base.communicator import Communicator
 from mdpkit.model.policy import Policy
 from mdpkit.model.states import States, VariableStates
@@ -27,19 +27,26 @@ class Distribution:
     probabilities: Array
 
 
-def groupings(states: States, comm: Communicator) -> Iterator[tuple[str, list[Any], Array]]:
-    """Each variable's name, its values, and which of those each state has.
+def groupings(
+    states: States, comm: Communicator, most_values: float
+) -> Iterator[tuple[str, list[Any], Array]]:
+    """Each variable's name, its values, and which of those each state has, unless they are many.
 
     States without variables are the values of one that is called `state`.
     """
     if not isinstance(states, VariableStates):
         indices = np.arange(len(states))
-        yield "state", states.names_at(indices), indices
+        if len(states) <= most_values:
+            yield "state", states.names_at(indices), indices
         return
     decoded = states.space.decode(states.keys)
     for name, domain in states.space.domains.items():
         used_here, codes = distinct(decoded.pop(name))
-        used = sorted_set(np.concatenate(comm.gather(used_here)))
+        if comm.any(len(used_here) > most_values):
+            continue
+        used = comm.combined(used_here, np.union1d)
+        if len(used) > most_values:
+            continue
         if len(used) > len(used_here):
             codes = np.searchsorted(used, used_here)[codes]
         yield name, domain.items_at(used), codes
@@ -52,8 +59,7 @@ def distributions_over_run(
     shares = visits / comm.sum(float(visits.sum()))
     return {
         name: Distribution(values, comm.sum(np.bincount(codes, shares, len(values))))
-        for name, values, codes in groupings(states, comm)
-        if len(values) <= most_numbers
+        for name, values, codes in groupings(states, comm, most_numbers)
     }
 
 
@@ -67,8 +73,7 @@ def distributions_by_time(policy: Policy, most_numbers: float) -> dict[str, Dist
     mdp = policy.mdp
     assert mdp.horizon is not None
     n_times = mdp.horizon + 1
-    by_variable = groupings(mdp.states, mdp.comm)
-    kept = [each for each in by_variable if n_times * len(each[1]) <= most_numbers]
+    kept = list(groupings(mdp.states, mdp.comm, most_numbers / n_times))
     if not kept:
         return {}
     n_numbers = n_times * sum(len(values) for _, values, _ in kept)
