@@ -6,13 +6,17 @@ Each figure is the largest of any rank. The parameters are in JSON.
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 from mpi4py import MPI
 
 import mdpkit
-from benchmarks.measure import peak_megabytes, spec_path, timed
+from benchmarks.measure import peak_megabytes, seconds_for, spec_path, timed
+from mdpkit.statespace.rules.reachable import _Search
 
 
 class Counting(MPI.Intracomm):
@@ -31,6 +35,19 @@ class Counting(MPI.Intracomm):
         super().Alltoallv(sent, received)
 
 
+@contextmanager
+def _timing_searches() -> Iterator[list[float]]:
+    """Note the seconds of the part of compiling in which the ranks may have to take turns."""
+    seconds: list[float] = []
+    search = _Search._search_own_parts
+
+    def timed_search(*arguments: Any) -> None:
+        seconds.append(seconds_for(partial(search, *arguments)))
+
+    with patch.object(_Search, "_search_own_parts", timed_search):
+        yield seconds
+
+
 def main(name: str, parameters: str) -> None:
     """Load and solve the model, after a small one that finishes the imports."""
     world = Counting(MPI.COMM_WORLD)
@@ -40,7 +57,8 @@ def main(name: str, parameters: str) -> None:
     world.counts.clear()
 
     load = partial(mdpkit.load, spec_path(name), parameters=json.loads(parameters), comm=world)
-    load_seconds, mdp = timed(load)
+    with _timing_searches() as searches:
+        load_seconds, mdp = timed(load)
     solve_seconds, solution = timed(lambda: mdpkit.solve(mdp, threads=1))
     own = dict(world.counts) | {
         "n_states": mdp.n_states,
@@ -48,6 +66,7 @@ def main(name: str, parameters: str) -> None:
         "value": solution.initial_value,
         "error": solution.error_bound,
         "load_seconds": load_seconds,
+        "search_seconds": sum(searches),
         "solve_seconds": solve_seconds,
         "idle_megabytes": idle,
         "peak_megabytes": peak_megabytes(),

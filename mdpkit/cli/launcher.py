@@ -9,6 +9,7 @@ from mdpkit.base.errors import input_error
 from mdpkit.cli import DISTRIBUTED
 
 _INDEPENDENT = "MDPKIT_INDEPENDENT"
+_HARMLESS = {"--version", "--help", "-h"}
 _LAUNCHERS = [
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),  # Open MPI
     ("PMI_RANK", "PMI_SIZE"),  # MPICH, Intel MPI and Microsoft MPI
@@ -39,7 +40,8 @@ def join_job(arguments: Sequence[str]) -> Communicator:
     """Leave the speaking to the first rank, and refuse copies that would each do the whole job."""
     rank, n_copies = _launched()
     is_distributed = DISTRIBUTED in arguments
-    if not is_distributed and (n_copies == 1 or os.environ.get(_INDEPENDENT)):
+    is_allowed = os.environ.get(_INDEPENDENT) == "1" or not _HARMLESS.isdisjoint(arguments)
+    if not is_distributed and (n_copies == 1 or is_allowed):
         return ALONE
     if rank:
         _fall_silent()

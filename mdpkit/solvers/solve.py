@@ -41,10 +41,14 @@ from mdpkit.solvers.methods.registry import (
 )
 from mdpkit.solvers.monitor import Monitor, Progress
 from mdpkit.solvers.operators.of_models import solving
-from mdpkit.solvers.options import DEFAULT_TOLERANCE, Options
+from mdpkit.solvers.options import DEFAULT_TOLERANCE, ROUNDING, Options
 from mdpkit.solvers.policy_forms import PolicyLike, policy_of_form
 from mdpkit.solvers.solution import Iteration, Solution, converged
 from mdpkit.solvers.warm_start import guess_from
+
+_STALLED_ON_RANKS = (
+    "rounding or a very slow process stops the ranks, though one process may get further"
+)
 
 
 def solve(
@@ -299,4 +303,6 @@ def _solution(
         ),
         decisions=tuple(record.decisions),
     )
+    if answer.failure == ROUNDING and mdp.comm.is_distributed:
+        return converged(solution, _STALLED_ON_RANKS)
     return converged(solution, answer.failure)

@@ -102,7 +102,7 @@ def test_values_are_saved_while_gauss_seidel_sweeps_run(path):
         if progress.error_bound < 1e-2:
             raise KeyboardInterrupt
 
-    mdp, tuning = model(), replace(COMPILED, least_checkpoint_seconds=0, always_factorised=0)
+    mdp, tuning = model(), replace(COMPILED, least_checkpoint_seconds=0)
     with pytest.raises(KeyboardInterrupt):
         mdpkit.solve(mdp, progress=stop_once_sweeping, tuning=tuning, checkpoint=path)
     assert mdpkit.solve(mdp, checkpoint=path).decisions[0].choice == "checkpoint"

@@ -76,7 +76,8 @@ def test_copies_that_are_not_distributed_are_refused(tmp_path, queues):
 
 def test_independent_copies_can_be_allowed(tmp_path, run):
     launched = os.environ | {"SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "4"}
-    assert run("solve", "forest", env=launched).returncode == 2
+    assert run("solve", "forest", env=launched | {"MDPKIT_INDEPENDENT": "0"}).returncode == 2
+    assert run("--version", env=launched).stdout.startswith("mdpkit ")
     assert "26.244" in run("solve", "forest", env=launched | {"MDPKIT_INDEPENDENT": "1"}).stdout
 
 

@@ -81,6 +81,8 @@ def test_ranks_agree_with_one_process(n_ranks, tmp_path):
 
     two = results["two states"]
     assert abs(two["initial_value"] - 3.25 / 0.55) <= two["error_bound"]
+    ring = results["ring"]
+    assert abs(ring["initial_value"] - 1 / (1 - 0.99999**1000)) <= ring["error_bound"] + 1e-11
     # The mean of 1.5 ** k, for k from geometric(0.5), is 3.
     assert results["heavy tail"]["initial_value"] == pytest.approx(1.5 + 3, rel=1e-8)
     assert results["queues by compiled sweeps"]["method"] == "gauss-seidel"
@@ -93,7 +95,7 @@ def test_ranks_agree_with_one_process(n_ranks, tmp_path):
 
 _ERRORS = {
     "two mistakes": "SpecError: actions.wait.reward: ",
-    "too large": "LimitError: variables: the model has at least",
+    "too large": "past the limit of 50\n  States and transitions are counted for one rank's share",
     "missing file": "missing.toml",
     "other parameters": "the ranks give different parameters",
     "other discounts": "the ranks give different parameters",

@@ -157,8 +157,25 @@ cost = "units + 5 * max(demand - sum(shelf), 0)"
 measures = { wasted = "max(shelf[1] - demand, 0)" }
 """
 
-STAGED = Tuning(staged_from=0, always_multiplied=0, worth_multiplying=0, ties_by_backup_from=0)
-COMPILED = Tuning(compiled_from=0, reordering_backups=1, ties_by_backup_from=0)
+# Neither sweeps nor a plain Krylov method get anywhere on so long a cycle.
+RING = """
+discount = 0.99999
+initial = { x = 0 }
+variables = { x = { min = 0, max = 999 } }
+[actions.turn]
+reward = "x == 0"
+measures = { far = "x == 500" }
+next = { x = "(x + 1) % 1000" }
+"""
+
+STAGED = Tuning(
+    always_factorised=0,
+    staged_from=0,
+    always_multiplied=0,
+    worth_multiplying=0,
+    ties_by_backup_from=0,
+)
+COMPILED = Tuning(compiled_from=0, always_factorised=0, reordering_backups=1, ties_by_backup_from=0)
 
 
 class Case(NamedTuple):
@@ -195,6 +212,7 @@ CASES = {
     "triangle": Case(TRIANGLE),
     "triangle at random": Case(TRIANGLE, policy="uniform"),
     "zigzag": Case(ZIGZAG),
+    "ring": Case(RING),
     "wide": Case(WIDE),
     "heavy tail": Case(HEAVY_TAIL),
     "penalty": Case(PENALTY),

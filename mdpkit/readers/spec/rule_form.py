@@ -5,9 +5,10 @@ Here the spec's expressions are resolved into a `Program`, with every check that
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mdpkit.base.communicator import Communicator
-from mdpkit.base.errors import ROOT, KeyLocation, Problems, input_error
+from mdpkit.base.errors import ROOT, KeyLocation, LimitError, Problems, input_error
 from mdpkit.base.source import Source
 from mdpkit.base.text import listing
 from mdpkit.base.tuning import Tuning
@@ -48,9 +49,15 @@ def compile_rules(
     """Return the model of a rule-form spec. The other arguments are as for `compile_spec`."""
     observer = Observer(is_on=not observed)
     program = _ProgramReader(spec, scope, observer, source).read()
-    if comm.is_distributed:
-        _check_can_distribute(program, observer)
-    return observer.model_of(assemble(program, scope.limits, source, tuning, comm))
+    if not comm.is_distributed:
+        return observer.model_of(assemble(program, scope.limits, source, tuning, comm))
+    _check_can_distribute(program, observer)
+    try:
+        return assemble(program, scope.limits, source, tuning, comm)
+    except LimitError as error:
+        problem = error.problems[0]
+        remedy = f"States and transitions are counted for one rank's share. {problem.remedy}"
+        raise LimitError(replace(problem, remedy=remedy)) from None
 
 
 def _check_can_distribute(program: Program, observer: Observer) -> None:

@@ -28,17 +28,31 @@ def bicgstab(
     most_steps: int,
     must_stop: Callable[[], bool] = _never,
     comm: Communicator = ALONE,
+    precondition: Callable[[Array], Array] | None = None,
 ) -> tuple[Array, bool]:
     """The solution of `x = b + apply(x)`, and whether its residual came down to rounding.
 
     The method is restarted for as long as that halves the residual. Each run has `most_steps`.
+    `precondition` solves a system that is like this one, and so lets a run take far fewer.
     """
+
+    def correction(residual: Array, reduction: float) -> Array:
+        if precondition is None:
+            return bicgstab_run(apply, residual, reduction, most_steps, must_stop, comm)
+
+        def remainder(x: Array) -> Array:
+            solved = precondition(x)
+            return np.asarray(x - solved + apply(solved))
+
+        return precondition(
+            bicgstab_run(remainder, residual, reduction, most_steps, must_stop, comm)
+        )
+
     x = guess
     residual = b + apply(x) - x
     while (size := comm.max_abs(residual)) > (target := rounding * comm.max_abs(x) / 4):
         reduction = max(_MOST_REDUCTION, target / size / 10)
-        step = bicgstab_run(apply, residual / size, reduction, most_steps, must_stop, comm)
-        trial = x + size * step
+        trial = x + size * correction(residual / size, reduction)
         trial_residual = b + apply(trial) - trial
         if not comm.max_abs(trial_residual) < size / 2:
             break

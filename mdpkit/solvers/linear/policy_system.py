@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from mdpkit.base.arrays import Array, max_abs
 from mdpkit.base.errors import LimitError
 from mdpkit.solvers.linear.lu import Factors, factorisation_sweeps, factorise
 from mdpkit.solvers.operators.base import PolicyOperator
+from mdpkit.solvers.operators.distributed import DistributedPolicyOperator
 from mdpkit.solvers.operators.sparse import MatrixOperator
 
 _SLOW = 1e8
@@ -62,6 +64,25 @@ class PolicySystem:
     def _factors(self) -> Factors:
         return factorise(self.policy.matrix, self.policy.operator.discount, self._tuning)
 
+    def _block_jacobi(self, transposed: bool) -> Callable[[Array], Array] | None:
+        """On a rank, a solve of its own block by LU, if that is cheap. It takes ghosts to be 0."""
+        policy = self.policy
+        if not isinstance(policy, DistributedPolicyOperator):
+            return None
+        share = policy.operator.share
+        block = PolicySystem(policy.local) if policy.operator.n_rows else None
+        if block is not None and not block._prefers_lu:
+            block = None
+
+        def solve_block(b: Array) -> Array:
+            if block is None:
+                return b
+            by_column = np.zeros(share.n_columns)
+            by_column[share.own] = b
+            return block.solve(by_column, transposed=transposed)[share.own]
+
+        return solve_block
+
     def solve(self, b: Array, guess: Array | None = None, *, transposed: bool = False) -> Array:
         """The solution. For the transposed system, it is the discounted visits from `b`."""
         if not self._prefers_lu:
@@ -72,8 +93,9 @@ class PolicySystem:
             start = b if guess is None else guess
             operator, most_steps = policy.operator, self._tuning.krylov_sweeps
             must_stop = operator.kernels.is_out_of_time
+            limits = operator.rounding, most_steps, must_stop
             x, is_done = bicgstab(
-                apply, b, start, operator.rounding, most_steps, must_stop, operator.comm
+                apply, b, start, *limits, operator.comm, self._block_jacobi(transposed)
             )
             if self._is_lu_deferred and not is_done:
                 self._is_lu_deferred, self._lu_cost = False, self._cost_of_lu()

@@ -61,8 +61,9 @@ class Auto(Method):
 
 def _is_small(operator: Operator, monitor: Monitor) -> bool:
     """Whether to go straight to policy iteration. If so, the decision is recorded."""
-    if operator.n_states > operator.tuning.always_factorised or operator.comm.is_distributed:
+    n_states = operator.whole.n_states
+    if n_states > operator.tuning.always_factorised:
         return False
-    reason = f"policy iteration, since {operator.n_states} states factorise at once"
+    reason = f"policy iteration, since {n_states} states factorise at once"
     monitor.decide("policy-iteration", reason)
     return True

@@ -10,7 +10,7 @@ from mdpkit.base.arrays import Array, offsets_of
 from mdpkit.base.digraph import depths, reversed_edges
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.model.graphs.tarjan import depth_first
-from mdpkit.solvers.operators.distributed import DistributedOperator, Explicit
+from mdpkit.solvers.operators.distributed import DistributedOperator, Explicit, local_matrix
 from mdpkit.solvers.operators.sparse import MatrixOperator
 
 _MOST_STATES = 0.9
@@ -107,7 +107,7 @@ def _backwards_within_share(operator: DistributedOperator, values: Array | None)
 
     A rank that has none of the sources goes by its ghosts on the ranks that are nearer to them.
     """
-    share, comm, local = operator.share, operator.comm, operator.local
+    share, comm, local = operator.share, operator.comm, local_matrix(operator)
     sources = np.zeros(share.n_columns, bool)
     if comm.all(operator.nonterminal.all()):
         best = operator.best(operator.rewards)

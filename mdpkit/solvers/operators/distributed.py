@@ -94,24 +94,35 @@ class DistributedOperator(FactoredOperator):
         return self.local.advantages(self.by_column(values), rewards)
 
     def policy_operator(self, policy_rows: Array) -> PolicyOperator:
-        return _DistributedPolicyOperator(self, policy_rows)
+        return DistributedPolicyOperator(self, policy_rows)
 
     @cached_property
-    def local(self) -> MatrixOperator:
-        """If it `is_explicit`, this rank's rows as a problem of their own, on all its columns.
+    def local(self) -> FactoredOperator:
+        """This rank's rows as a problem of their own, whose states are all its columns.
 
         The ghosts are terminal states there, so whatever values they are given stay as they are.
         """
         own, n_columns = self.share.own, self.share.n_columns
         padding = own.start, n_columns - own.stop
-        same = {each.name: getattr(self, each.name) for each in fields(MatrixOperator)}
+        same = {each.name: getattr(self, each.name) for each in fields(FactoredOperator)}
         same["offsets"] = np.pad(self.offsets, padding, "edge")
         same["terminal_values"] = np.zeros(n_columns)
-        return MatrixOperator(**same)
+        return (MatrixOperator if len(self.factors) == 1 else FactoredOperator)(**same)
 
 
-class _DistributedPolicyOperator(FactoredPolicyOperator):
-    """No rank has the whole matrix, so there is nothing to factorise."""
+@dataclass(frozen=True, eq=False)
+class DistributedPolicyOperator(FactoredPolicyOperator):
+    """No rank has the whole matrix, so each can factorise only its own block."""
+
+    operator: DistributedOperator
+
+    @cached_property
+    def local(self) -> PolicyOperator:
+        """The same policy in the rank's `local` problem."""
+        share = self.operator.share
+        rows = np.full(share.n_columns, -1, self.policy_rows.dtype)
+        rows[share.own] = self.policy_rows
+        return self.operator.local.policy_operator(rows)
 
     @property
     def has_matrix(self) -> bool:
@@ -144,4 +155,4 @@ def as_explicit(operator: Operator) -> Explicit:
 
 def local_matrix(operator: Explicit) -> MatrixOperator:
     """What this process has of an operator, as an ordinary problem."""
-    return operator.local if isinstance(operator, DistributedOperator) else operator
+    return as_matrix(operator.local) if isinstance(operator, DistributedOperator) else operator
