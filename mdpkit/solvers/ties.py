@@ -84,7 +84,7 @@ def _first_keeping_floor(
     keeps = is_tied & np.repeat(is_open, operator.row_counts)
     # A batch of rows is copied in order to be tested, so the batches are kept to a share of all.
     batch = max(operator.n_rows // _BATCHES, operator.tuning.rows_at_once)
-    n_batches = 1 + int(comm.max(int(np.count_nonzero(keeps)))) // batch
+    n_batches = 1 + int(comm.max(int(np.count_nonzero(keeps)) // batch))
     for rows in np.array_split(np.flatnonzero(keeps), n_batches):
         keeps[rows] = rows_keeping(operator, floor, rows)
     first_keeping = first_in_rows(keeps, operator.offsets)

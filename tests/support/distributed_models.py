@@ -168,6 +168,16 @@ measures = { far = "x == 500" }
 next = { x = "(x + 1) % 1000" }
 """
 
+# All the actions are as good as tied, and the later ranks have far more of them.
+TIES = """
+discount = 0.9
+variables = { x = { min = 0, max = 29 } }
+[actions.move]
+choose.k = { min = 0, max = "x" }
+reward = "1 + k * 1e-15"
+next = { x = "(x + 1) % 30" }
+"""
+
 STAGED = Tuning(
     always_factorised=0,
     staged_from=0,
@@ -213,6 +223,7 @@ CASES = {
     "triangle at random": Case(TRIANGLE, policy="uniform"),
     "zigzag": Case(ZIGZAG),
     "ring": Case(RING),
+    "ties in batches": Case(TIES, tuning=Tuning(ties_by_backup_from=0, rows_at_once=8)),
     "wide": Case(WIDE),
     "heavy tail": Case(HEAVY_TAIL),
     "penalty": Case(PENALTY),
