@@ -192,12 +192,22 @@ def distinct(items: Array) -> tuple[Array, Array]:
     return np.unique(items, return_inverse=True)
 
 
+def ticked(indices: Array, size: int) -> Array:
+    """A mask of this size that is true at these indices, which are never all widened at once.
+
+    >>> ticked(np.array([2, 0, 2]), size=4)
+    array([ True, False,  True, False])
+    """
+    mask = np.zeros(size, bool)
+    for piece in pieces(len(indices)):
+        mask[indices[piece].astype(np.intp, copy=False)] = True
+    return mask
+
+
 def _distinct_without_sorting(items: Array, low: int, high: int) -> tuple[Array, Array]:
     """Tick off the items in a table of all integers from `low` to `high`."""
     shifted = items - low if low else items
-    is_present = np.zeros(high - low + 1, bool)
-    for piece in pieces(len(shifted)):
-        is_present[shifted[piece].astype(np.intp, copy=False)] = True
+    is_present = ticked(shifted, high - low + 1)
     if is_present.all():
         return np.arange(low, high + 1, dtype=items.dtype), shifted
     found = np.empty(np.count_nonzero(is_present), items.dtype)

@@ -8,9 +8,11 @@ This class is that of a process that works alone, for which there is nothing to 
 method or a proof is written once. `base.mpi` has the subclass for several ranks.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from operator import add
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,6 +34,10 @@ class Communicator:
     def is_first(self) -> bool:
         """Whether this is the rank that reads and writes the files."""
         return self.rank == 0
+
+    def target(self, path: Path) -> Path:
+        """Where this rank writes a file: the first to `path`, and the others to nowhere."""
+        return path if self.is_first else Path(os.devnull)
 
     def together(self) -> AbstractContextManager[None]:
         """A block that, if it fails on any rank, raises the error on all of them.

@@ -120,8 +120,7 @@ class Output:
             from mdpkit.readers.parquet import load_pyarrow
 
             load_pyarrow()
-        path = path if self.comm.is_first else Path(os.devnull)
-        return replace(self, format=self.format or implied, path=path)
+        return replace(self, format=self.format or implied, path=self.comm.target(path))
 
     @property
     def has_rows(self) -> bool:

@@ -140,6 +140,5 @@ def expectation_of(solution: Solution, name: str) -> tuple[float, float]:
         return solution.measures[name], solution.measure_error_bounds[name]
     start = solution.mdp.start
     value = solution.mean_over(start)
-    return math.nan if value is None else value, solution.mdp.comm.max_abs(
-        solution.errors[start > 0]
-    )
+    error = solution.mdp.comm.max_abs(solution.errors[start > 0])
+    return math.nan if value is None else value, error

@@ -42,7 +42,7 @@ def save_result(result: object, name: str | os.PathLike[str]) -> None:
         remedy = "Its `policy` is a plain dict, or a function that pickle can store."
         raise input_error("what was learned in an environment cannot be saved", remedy=remedy)
     comm = result.mdp.comm if isinstance(result, Solution) else ALONE
-    with replacing(path if comm.is_first else Path(os.devnull)) as out:
+    with replacing(comm.target(path)) as out:
         if suffix == ".npz":
             write_policy(result.policy, out.buffer)
         elif suffix == ".json":

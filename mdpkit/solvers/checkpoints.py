@@ -9,13 +9,12 @@ horizon they are those of a later time, which are saved with their error and the
 """
 
 import hashlib
-import io
 import json
 import os
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,8 +107,8 @@ class Checkpoint:
             figures["errors"] = saved.errors
         facts = header | {"figures": figures, "arrays": list(arrays)}
         arrays[_HEADER] = Streamed.of_text(json.dumps(facts))
-        with replacing(self.path) if comm.is_first else nullcontext() as file:
-            write_archive(arrays, file.buffer if file else io.BytesIO(), comm, is_compressed=False)
+        with replacing(comm.target(self.path)) as file:
+            write_archive(arrays, file.buffer, comm, is_compressed=False)
         now = time.monotonic()
         at_risk = min(_SHARE_AT_RISK * (now - self._started), _MOST_SECONDS_AT_RISK)
         self._due_at = now + max(self._least_seconds, at_risk, _WORK_PER_SAVE * (now - began))

@@ -42,7 +42,10 @@ class DistributedOperator(FactoredOperator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # They are gathered now, so that a rank may look at them later without the others.
+        _ = self._facts  # Gathered now, they can be looked at later without the other ranks.
+
+    @cached_property
+    def _facts(self) -> list[_Facts]:
         own = _Facts(
             Size(self.n_states, self.n_rows, self.n_entries),
             len(self.factors),
@@ -50,12 +53,7 @@ class DistributedOperator(FactoredOperator):
             super().expectation_roundings,
             0.0 if self.reward_errors is None else max_abs(self.reward_errors),
         )
-        vars(self)["_by_rank"] = self.comm.gather(own)
-
-    @property
-    def _facts(self) -> list[_Facts]:
-        facts: list[_Facts] = vars(self)["_by_rank"]
-        return facts
+        return self.comm.gather(own)
 
     @property
     def comm(self) -> Communicator:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, Matrix, csr, distinct, index_type, offsets_of, pieces
+from mdpkit.base.arrays import Array, Matrix, csr, distinct, index_type, offsets_of, pieces, ticked
 from mdpkit.base.text import listing
 from mdpkit.base.tuning import Tuning
 from mdpkit.expressions.frame import RowError
@@ -210,10 +210,7 @@ def _rows_of_keys(
 
 def _rows_by_ticking(cells: Array, height: int, width: int) -> tuple[Array, Array, Array, Array]:
     """Do as `_rows_of_keys` for a table that is small enough to tick its cells off in."""
-    is_met = np.zeros(height * width, bool)
-    for piece in pieces(len(cells)):
-        is_met[cells[piece].astype(np.intp)] = True
-    table = is_met.reshape(height, width)
+    table = ticked(cells, height * width).reshape(height, width)
     has_row, has_column = table.any(axis=1), table.any(axis=0)
     read_keys, unread_keys = np.flatnonzero(has_row), np.flatnonzero(has_column)
     if len(read_keys) < height or len(unread_keys) < width:
@@ -237,8 +234,7 @@ def _block_finding(stage: Stage, width: int, n_others: int) -> str:
 
 def _drop_unmet_links(links: Array, small: Matrix, met: Array, width: int) -> None:
     """Overwrite the links that only unmet rows use, so that they add no row to the next stage."""
-    is_met = np.zeros(small.shape[0] * width, bool)
-    is_met[met] = True
+    is_met = ticked(met, small.shape[0] * width)
     is_used = (small.astype(bool).T @ is_met.reshape(-1, width)).ravel()
     if is_used.any():
         links[~is_used] = links[np.argmax(is_used)]
