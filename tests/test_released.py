@@ -1,6 +1,7 @@
 """Files that an earlier release wrote open whole, and give the values that mathematics does."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,13 @@ def test_choices_that_a_result_does_not_name_are_not_made_up(suffix):
     assert mdpkit.load_policy(FOLDER / "die" / f"die{suffix}").choices({"x": 0}) == {}
     with pytest.raises(mdpkit.SpecError, match=r"choices of 'order\(1\)'"):
         mdpkit.load_policy(FOLDER / "shop" / f"shop{suffix}").choices({"stock": 0})
+
+
+def test_a_checkpoint_resumes(tmp_path):
+    checkpoint = shutil.copy(FOLDER / "shop" / "shop.checkpoint.npz", tmp_path)
+    solution = mdpkit.solve(mdpkit.load(FOLDER / "shop" / "shop.toml"), checkpoint=checkpoint)
+    assert solution.iterations == 1
+    assert solution.initial_value == pytest.approx(VALUES["shop"])
 
 
 def test_a_model_is_not_a_policy():

@@ -54,7 +54,7 @@ class Streamed(NamedTuple):
 
 def _cuts(length: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[slice]:
     """Cut `range(length)` into pieces of a handy size, for the first axis of such an array."""
-    step = 1 + _BYTES_AT_ONCE // (dtype.itemsize * math.prod(shape[1:]))
+    step = 1 + _BYTES_AT_ONCE // max(1, dtype.itemsize * math.prod(shape[1:]))
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
@@ -72,10 +72,30 @@ def write_archive(
                     member.write(piece.tobytes())
 
 
+def text_in(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Undo `Streamed.of_text`, on the rank that has the archive."""
+    with archive.open(f"{name}.npy") as member:
+        return npy.read_array(member).tobytes()
+
+
+def shape_in(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
+    """The shape of an array, which is not read."""
+    with archive.open(f"{name}.npy") as member:
+        shape, _, _ = _read_header(member)
+    return shape
+
+
+def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy.read_magic(member)
+    return npy.read_array_header_1_0(member)
+
+
 def read_own_part(
-    archive: zipfile.ZipFile | None, name: str, length: int, comm: Communicator
+    archive: zipfile.ZipFile | None, name: str, length: int, comm: Communicator, axis: int = 0
 ) -> Array:
-    """Undo `Streamed.joined`, given this rank's `length`. Only the first rank has the archive.
+    """Undo `Streamed.joined`, or with `axis=1`, `side_by_side`, given this rank's `length`.
+
+    Only the first rank has the archive.
 
     Raises:
         ValueError: If the array does not have those lengths in all.
@@ -85,16 +105,21 @@ def read_own_part(
         member = header = None
         if archive is not None:
             member = on_exit.enter_context(archive.open(f"{name}.npy"))
-            npy.read_magic(member)
-            header = npy.read_array_header_1_0(member)
+            header = _read_header(member)
         shape, is_transposed, dtype = comm.from_first(header) or ((), True, np.dtype(object))
-        if is_transposed or dtype.kind not in "uf" or shape[:1] != (sum(lengths),):
+        if is_transposed or dtype.kind not in "iuf" or shape[axis : axis + 1] != (sum(lengths),):
             raise ValueError(f"{name} has the wrong type or shape")
-        own = np.empty((length, *shape[1:]), dtype)
-        for rank, theirs in enumerate(lengths):
-            for cut in _cuts(theirs, shape, dtype):
-                n_bytes = (cut.stop - cut.start) * math.prod(shape[1:]) * dtype.itemsize
-                content = comm.sent_to(rank, member.read(n_bytes) if member else b"")
-                if content is not None:
-                    own[cut] = np.frombuffer(content, dtype).reshape(own[cut].shape)
+        own = np.empty((*shape[:axis], length, *shape[axis + 1 :]), dtype)
+        for row in np.ndindex(shape[:axis]):
+            _deal_out(member, lengths, own[row], comm)
     return own
+
+
+def _deal_out(member: IO[bytes] | None, lengths: list[int], own: Array, comm: Communicator) -> None:
+    """Read a run of each of these lengths, and fill each rank's `own` array with its run."""
+    for rank, theirs in enumerate(lengths):
+        for cut in _cuts(theirs, own.shape, own.dtype):
+            n_bytes = (cut.stop - cut.start) * math.prod(own.shape[1:]) * own.itemsize
+            content = comm.sent_to(rank, member.read(n_bytes) if member else b"")
+            if content is not None:
+                own[cut] = np.frombuffer(content, own.dtype).reshape(own[cut].shape)

@@ -26,12 +26,14 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.blocks import BlockMatrix, stored_part
 from mdpkit.base.errors import SpecError, input_error
 from mdpkit.base.output import replacing
-from mdpkit.base.streamed_arrays import Streamed, read_own_part, write_archive
+from mdpkit.base.streamed_arrays import Streamed, read_own_part, text_in, write_archive
 from mdpkit.base.tuning import Tuning
-from mdpkit.base.version import __version__
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.time_varying import TimeVaryingMDP
+
+FORMAT_VERSION = 1
+"""The version of the layout and of the digest. Every later release must be able to resume it."""
 
 _HEADER = "mdpkit_checkpoint"
 _WORK_PER_SAVE = 20
@@ -96,7 +98,7 @@ class Checkpoint:
     def save(self, saved: Saved) -> None:
         """Replace the file, which is whole at every moment."""
         began, comm = time.monotonic(), self._comm
-        header = {"version": __version__, "digest": self._digest}
+        header = {"format_version": FORMAT_VERSION, "digest": self._digest}
         arrays = {"values": Streamed.joined(saved.values, comm)}
         if saved.schedule is not None:
             arrays["schedule"] = Streamed.joined(saved.schedule.T, comm)
@@ -137,10 +139,9 @@ class Checkpoint:
     def _facts_in(self, archive: zipfile.ZipFile) -> dict[str, Any]:
         if f"{_HEADER}.npy" not in archive.namelist():
             raise input_error("it is not a checkpoint")
-        with archive.open(f"{_HEADER}.npy") as member:
-            facts: dict[str, Any] = json.loads(np.lib.format.read_array(member).tobytes())
-        if facts["version"] != __version__:
-            raise input_error(f"it was saved by another version of mdpkit, {facts['version']}")
+        facts: dict[str, Any] = json.loads(text_in(archive, _HEADER))
+        if facts["format_version"] != FORMAT_VERSION:
+            raise input_error("it has a newer format than this mdpkit reads")
         if facts["digest"] != self._digest:
             raise input_error("it is the checkpoint of another model, criterion or policy")
         return facts
