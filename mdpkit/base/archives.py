@@ -56,8 +56,13 @@ def is_archive_of_arrays(content: bytes) -> bool:
 
 def unpacked_sizes(content: bytes) -> dict[str, int]:
     """Return the bytes of each array. Check them before `unpack`: a small file can hold much."""
+    return sizes_in(zipfile.ZipFile(io.BytesIO(content)))
+
+
+def sizes_in(archive: zipfile.ZipFile) -> dict[str, int]:
+    """Return the `unpacked_sizes` of an archive that is open."""
     sizes: dict[str, int] = {}
-    for member in zipfile.ZipFile(io.BytesIO(content)).infolist():
+    for member in archive.infolist():
         # zipfile holds only these two kinds to the size that they state.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError(f"{quote(member.filename)} is not packed as numpy packs it")

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.base.arrays import Array, distinct
+from mdpkit.base.arrays import Array, distinct, offsets_of
 from mdpkit.base.output import as_json, cell, quoted
 
 _WITHOUT_EXPONENT = (1e-4, 1e16)
@@ -145,6 +145,13 @@ class Coded(Column):
             by_key = dict(zip(keys, values, strict=True))
             return Coded(list(by_key.values()), Coded.of_values(keys).codes)
         return Coded(list(numbering), codes)
+
+    @staticmethod
+    def joined(parts: Sequence[Coded]) -> Coded:
+        """The rows of one column after another."""
+        starts = offsets_of(np.array([len(part.items) for part in parts]))
+        codes = [part.codes + start for part, start in zip(parts, starts, strict=False)]
+        return Coded([item for part in parts for item in part.items], np.concatenate(codes))
 
     def at(self, rows: Array) -> Coded:
         """The column of these rows, with only the items that they use."""

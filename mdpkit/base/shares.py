@@ -17,6 +17,11 @@ from mdpkit.base.arrays import Array
 from mdpkit.base.communicator import Communicator
 
 
+def own_range(count: int, comm: Communicator) -> range:
+    """This rank's part, if `range(count)` is cut into equal ones."""
+    return range(count * comm.rank // comm.size, count * (comm.rank + 1) // comm.size)
+
+
 @dataclass(frozen=True, eq=False)
 class Share:
     """Which states a rank owns, and which values it swaps with each other rank.

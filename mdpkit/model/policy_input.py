@@ -81,7 +81,7 @@ def policy_from_choices(
     A choice is an action's name, or a mapping from names to probabilities. States with one action
     or none may be left out.
     """
-    problems = _unknown_states(mdp, given, site)
+    problems = unknown_states(mdp, given, site)
     rows = np.flatnonzero(given.indices >= 0)
     rows = rows[~mdp.terminal[given.indices[rows]]]
     choices = choices.at(rows)
@@ -113,7 +113,7 @@ def policy_from_choices(
     return _policy_from_weights(mdp, weights.astype(float, copy=False), site)
 
 
-def _unknown_states(mdp: MDP, given: GivenStates, site: KeyLocation) -> Problems:
+def unknown_states(mdp: MDP, given: GivenStates, site: KeyLocation = ROOT) -> Problems:
     """What is wrong with each state that the model lacks."""
     problems = Problems()
     is_known, comm = given.indices >= 0, mdp.comm

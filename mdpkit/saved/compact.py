@@ -113,16 +113,22 @@ def read_compact(content: bytes, limits: Limits) -> SavedPolicy | Controller:
             raise input_error(message, remedy="Upgrade.")
         if "node_actions" in arrays:
             return _controller(header, arrays)
+        return policy_of_arrays(header, arrays, limits)
 
-        codes, horizon = _counts(arrays["decisions"], n_axes=2), header["horizon"]
-        limits.check_states(len(codes))
-        if not (horizon is None or (type(horizon) is int and horizon > 0)):
-            raise ValueError("its horizon is not a number of decisions")
-        states = _states(header, arrays, len(codes))
-        if not len(codes) or codes.shape not in ((len(states), 1), (len(states), horizon)):
-            raise ValueError("it does not have a decision for each state and time")
-        decisions = _decisions(header, arrays)
-        return SavedPolicy(states, decisions, _with_own_draws(codes, decisions), horizon)
+
+def policy_of_arrays(
+    header: Mapping[str, Any], arrays: Mapping[str, Any], limits: Limits
+) -> SavedPolicy:
+    """The policy that an archive's content stands for. Call it within `refusing_damage`."""
+    codes, horizon = _counts(arrays["decisions"], n_axes=2), header["horizon"]
+    limits.check_states(len(codes))
+    if not (horizon is None or (type(horizon) is int and horizon > 0)):
+        raise ValueError("its horizon is not a number of decisions")
+    states = _states(header, arrays, len(codes))
+    if not len(codes) or codes.shape not in ((len(states), 1), (len(states), horizon)):
+        raise ValueError("it does not have a decision for each state and time")
+    decisions = _decisions(header, arrays)
+    return SavedPolicy(states, decisions, _with_own_draws(codes, decisions), horizon)
 
 
 def _counts(array: Array, n_axes: int = 1) -> Array:

@@ -6,6 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from mdpkit.base.arrays import Array
 from mdpkit.base.columns import Coded
 from mdpkit.base.names import Name
 from mdpkit.model.matching import Values
@@ -40,6 +43,26 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.decisions.codes) // (self.horizon or 1)
+
+    def at(self, positions: Array) -> "Rows":
+        """Only the states at these positions, with their decisions."""
+        states: list[Any] | dict[str, Values]
+        if isinstance(self.states, dict):
+            states = {name: _taken(column, positions) for name, column in self.states.items()}
+        else:
+            states = list(_taken(self.states, positions))
+        return Rows(states, self.decisions_at(positions), self.horizon)
+
+    def decisions_at(self, positions: Array) -> Coded:
+        """The `decisions` of the states at these positions."""
+        n_times = self.horizon or 1
+        return self.decisions.at((positions[:, np.newaxis] * n_times + np.arange(n_times)).ravel())
+
+
+def _taken(values: Values, positions: Array) -> Values:
+    if isinstance(values, np.ndarray):
+        return values.take(positions)
+    return [values[at] for at in positions.tolist()]
 
 
 def literal(text: str) -> Any:

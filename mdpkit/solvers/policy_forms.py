@@ -72,7 +72,7 @@ def is_file(mdp: MDP, text: str) -> bool:
         return False
     from mdpkit.saved.reading import names_a_file
 
-    return names_a_file(text)
+    return mdp.comm.from_first(names_a_file(text))
 
 
 def _policy_by_state(mdp: MDP, policy: Any) -> Policy:

@@ -46,11 +46,6 @@ class Owners:
         return sorted_set(received) if np.count_nonzero(counts) > 1 else received
 
 
-def own_range(count: int, comm: Communicator) -> range:
-    """This rank's part, if `range(count)` is cut into equal ones."""
-    return range(count * comm.rank // comm.size, count * (comm.rank + 1) // comm.size)
-
-
 def balanced(keys: Array, comm: Communicator) -> Array:
     """Pass keys on to other ranks until all own equally many, and return this rank's."""
     if comm.size == 1:

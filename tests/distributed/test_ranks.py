@@ -70,6 +70,9 @@ def test_ranks_agree_with_one_process(n_ranks, tmp_path):
             assert facts[name]["last"] == [last["state"], last["value"], last["action"]]
 
     for name, suffixes in FORMATS.items():
+        assert len(by_rank[-1][name]["files"]) > len(suffixes)
+        for value, error in by_rank[-1][name]["files"]:
+            assert value == pytest.approx(serial(name).initial_value, rel=2e-8, abs=error), name
         for suffix in suffixes:
             found, wanted = tmp_path / f"{name}.{suffix}", tmp_path / f"alone.{suffix}"
             serial(name).save(wanted)
@@ -102,6 +105,11 @@ _ERRORS = {
     "not a communicator": "comm must be a communicator of mpi4py, not int",
     "bad policy": "which is not available\n  in state x=11, y=0",
     "own states and a wrong one": "there is no state with x=99",
+    "policy with more states": "queues.npz: there is no state with y=6",
+    "policy with fewer states": "fewer.npz: the policy has no action for state x=0, y=6",
+    "state given twice": "twice.csv: the state x=11, y=11 is given twice",
+    "damaged policy": "damaged.npz: this is not an .npz file of a policy, or it is damaged",
+    "missing policy": "cannot read missing.npz",
     "no such state": "there is no state with x=12",
     "callback": "in the callback",
     "unwritable": "cannot write no/such/folder.csv",
@@ -146,4 +154,5 @@ def test_a_failure_on_any_rank_is_raised_on_all(tmp_path):
         assert "in state a=0, b=0" in errors["two mistakes"]
         assert "in state a=5, b=0, action sell(1)" in errors["two mistakes"]
         assert errors["in another model"] == pytest.approx(errors["in its own model"], rel=2e-8)
+        assert errors["within a share's limits"] == pytest.approx(value, rel=2e-8)
         assert errors["afterwards"] == pytest.approx(value, rel=2e-8)

@@ -3,6 +3,7 @@
 import tomllib
 from typing import NamedTuple
 
+import mdpkit
 from mdpkit import Tuning
 
 QUEUES = """
@@ -197,14 +198,14 @@ class Case(NamedTuple):
     policy: str | None = None
     tuning: Tuning = Tuning()
 
-    def solved(self, **loading):
-        import mdpkit
-
+    def model(self, **loading):
         options = self.options | loading | {"tuning": self.tuning}
         if "\n" in self.spec:
-            mdp = mdpkit.from_spec(tomllib.loads(self.spec), **options)
-        else:
-            mdp = mdpkit.load(self.spec, **options)
+            return mdpkit.from_spec(tomllib.loads(self.spec), **options)
+        return mdpkit.load(self.spec, **options)
+
+    def solved(self, **loading):
+        mdp = self.model(**loading)
         if self.policy is None:
             return mdpkit.solve(mdp, self.method, tuning=self.tuning)
         return mdpkit.evaluate(mdp, self.policy, self.method, tuning=self.tuning)
@@ -236,5 +237,15 @@ CASES = {
     "household on a grid": Case("household", {"discount": 0.8}, "gauss-seidel"),
     "forecast from a file": Case("forecast"),
 }
-FORMATS = {"triangle at random": ("csv", "parquet", "npz"), "seasons": ("tsv", "parquet", "npz")}
-"""The files to write besides JSON."""
+FORMATS = {
+    "triangle at random": ("csv", "parquet", "npz"),
+    "seasons": ("tsv", "parquet", "npz"),
+    "seasons at random": ("npz",),
+    "two states": ("npz",),
+    "wide": ("npz",),
+    "queues": ("npz",),
+}
+"""The files to write besides JSON. Each is then evaluated as a policy."""
+
+# Its states are those of QUEUES in the opposite order, so each rank is dealt another's rows.
+MIRRORED_QUEUES = QUEUES.replace('x = { min = 0, max = "room" }', f"x = {list(range(11, -1, -1))}")

@@ -7,6 +7,7 @@ import json
 import tomllib
 from pathlib import Path
 
+import numpy as np
 from distributed_models import QUEUES, TRIANGLE
 from mpi4py import MPI
 
@@ -40,6 +41,15 @@ class OwnTable(dict):
 
 queues = shared(QUEUES, discount=0.9)
 start = queues.local.start
+smaller = shared(QUEUES, discount=0.9, parameters={"room": 5})
+mdpkit.solve(smaller).save("fewer.npz")
+for name in ("queues.npz", "twice.csv"):
+    mdpkit.solve(queues).save(name)
+if world.rank == 0:
+    table = Path("twice.csv").read_text()
+    Path("twice.csv").write_text(table + table.splitlines()[-1])
+    with np.load("queues.npz") as arrays:
+        np.savez("damaged.npz", **dict(arrays) | {"state_steps": arrays["state_steps"] + 1})
 attempts = {
     "outside where": lambda: shared(TRIANGLE.replace('a = "a - units"', 'b = "units"')),
     "two mistakes": lambda: shared(
@@ -55,6 +65,11 @@ attempts = {
         queues, lambda state: "serve(0.15,0.15)" if state["x"] < 11 else "rest"
     ),
     "own states and a wrong one": lambda: mdpkit.evaluate(queues, OwnTable()),
+    "policy with more states": lambda: mdpkit.evaluate(smaller, "queues.npz"),
+    "policy with fewer states": lambda: mdpkit.evaluate(queues, "fewer.npz"),
+    "state given twice": lambda: mdpkit.evaluate(queues, "twice.csv"),
+    "damaged policy": lambda: mdpkit.evaluate(queues, "damaged.npz"),
+    "missing policy": lambda: mdpkit.evaluate(queues, "missing.npz"),
     "no such state": lambda: mdpkit.solve(queues).value({"x": 12, "y": 0}),
     "callback": lambda: mdpkit.solve(queues, progress=fail_on_last_rank),
     "unwritable": lambda: mdpkit.solve(queues).save("no/such/folder.csv"),
@@ -87,5 +102,8 @@ for name, attempt in attempts.items():
 fewer = shared(TRIANGLE.replace('"a >= 5"', '"a >= 5 and units != 5"'))
 errors["in another model"] = mdpkit.evaluate(shared(TRIANGLE), mdpkit.solve(fewer)).initial_value
 errors["in its own model"] = mdpkit.solve(fewer).initial_value
+# No rank may hold all the 144 states of the file.
+limited = shared(QUEUES, discount=0.9, limits=mdpkit.Limits(max_states=100))
+errors["within a share's limits"] = mdpkit.evaluate(limited, "queues.npz").initial_value
 errors["afterwards"] = mdpkit.solve(queues).initial_value
 Path(f"rank {world.rank}.json").write_text(json.dumps(errors))

@@ -1,11 +1,15 @@
 """An MPI job that solves every case, and leaves the results in the current folder."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
-from distributed_models import CASES, FORMATS
+from distributed_models import CASES, FORMATS, MIRRORED_QUEUES, Case
 from mpi4py import MPI
+
+import mdpkit
+from mdpkit.saved import fitting
 
 PLUMBING = ("mpi.py", "communicator.py", "shares.py", "sparse.py", "distributed.py")
 
@@ -25,16 +29,31 @@ class Strict(MPI.Intracomm):
 
 
 world = Strict(MPI.COMM_WORLD)
+report = Path(f"rank {world.rank}.json").absolute()
+if world.rank:  # As on another machine, the first rank's files cannot be seen.
+    report.with_suffix("").mkdir()
+    os.chdir(report.stem)
+fitting.PIECE = 7  # The rows of a policy then take several rounds to reach their owners.
+
+
+def value_of_file(case, file):
+    evaluated = mdpkit.evaluate(case.model(comm=world), file)
+    return [evaluated.initial_value, evaluated.error_bound]
+
+
 facts = {}
 for name, case in CASES.items():
     solution = case.solved(comm=world)
-    for suffix in ("json", *FORMATS.get(name, ())):
-        solution.save(f"{name}.{suffix}")
+    files = [f"{name}.{suffix}" for suffix in ("json", *FORMATS.get(name, ()))]
+    for file in files:
+        solution.save(file)
     last = world.bcast(solution.own_states[-1:], world.size - 1)[0]
     facts[name] = {
         "n_own": len(solution.own_values),
         "n_ghosts": solution.local.mdp.share.n_ghosts,
         "n_steps": len(solution.local.mdp.at_time(0).factors),
         "last": [last, solution.value(last), solution.action(last)],
+        "files": [value_of_file(case, file) for file in files if name in FORMATS],
     }
-Path(f"rank {world.rank}.json").write_text(json.dumps(facts))
+facts["queues"]["files"].append(value_of_file(Case(MIRRORED_QUEUES), "queues.npz"))
+report.write_text(json.dumps(facts))

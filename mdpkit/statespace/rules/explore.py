@@ -19,11 +19,12 @@ from mdpkit.base.clock import checkpoint
 from mdpkit.base.communicator import Communicator
 from mdpkit.base.errors import ROOT, Problems, input_error
 from mdpkit.base.limits import COMBINATIONS_PER_STATE, Limits
+from mdpkit.base.shares import own_range
 from mdpkit.base.text import amount
 from mdpkit.expressions.evaluate import evaluate_constant
 from mdpkit.expressions.tree import Node
 from mdpkit.expressions.values import Value, as_booleans, as_floats, quoted, require
-from mdpkit.statespace.ownership import are_states, balanced, own_range
+from mdpkit.statespace.ownership import are_states, balanced
 from mdpkit.statespace.placement import Placement
 from mdpkit.statespace.rules.expand import Expander, Expansion
 from mdpkit.statespace.rules.expansion import agreed

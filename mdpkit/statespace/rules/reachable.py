@@ -19,8 +19,9 @@ from mdpkit.base.clock import checkpoint
 from mdpkit.base.digraph import reached_through
 from mdpkit.base.errors import ROOT, LimitError
 from mdpkit.base.limits import Limits
+from mdpkit.base.shares import own_range
 from mdpkit.model.domains import StateSpace
-from mdpkit.statespace.ownership import Owners, balanced, own_range
+from mdpkit.statespace.ownership import Owners, balanced
 from mdpkit.statespace.rules.expand import Expander, Expansion
 
 _ROUND_COST = 20_000
