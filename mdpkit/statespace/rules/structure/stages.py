@@ -234,10 +234,12 @@ def _block_finding(stage: Stage, width: int, n_others: int) -> str:
 
 def _drop_unmet_links(links: Array, small: Matrix, met: Array, width: int) -> None:
     """Overwrite the links that only unmet rows use, so that they add no row to the next stage."""
-    is_met = ticked(met, small.shape[0] * width)
-    is_used = (small.astype(bool).T @ is_met.reshape(-1, width)).ravel()
+    is_met = ticked(met, small.shape[0] * width).reshape(-1, width)
+    with_gaps = np.flatnonzero(~is_met.all(axis=0))  # The other copies use all their links.
+    is_used = np.ones((small.shape[1], width), bool)
+    is_used[:, with_gaps] = small.astype(bool).T @ is_met[:, with_gaps]
     if is_used.any():
-        links[~is_used] = links[np.argmax(is_used)]
+        links[~is_used.ravel()] = links[np.argmax(is_used)]
 
 
 def _written_out(
