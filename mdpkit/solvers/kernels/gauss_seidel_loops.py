@@ -98,6 +98,7 @@ def guess(
     gains: Array,
     values: Array,
 ) -> None:
+    """The values of later positions are not known yet, and nor are any that are NaN."""
     one = np.uint64(1)
     for own in range(np.uint64(len(offsets) - 1)):
         position = np.uint64(start) + own
@@ -105,7 +106,7 @@ def guess(
         for row in range(offsets[own], offsets[own + one]):
             total, weight_known = _net_reward(rewards, durations, row, gains, position), 1.0
             for entry in range(indptr[row], indptr[row + one]):
-                if indices[entry] < position:
+                if indices[entry] < position and not np.isnan(values[indices[entry]]):
                     total += weights[entry] * values[indices[entry]]
                 else:
                     weight_known -= weights[entry]

@@ -16,7 +16,7 @@ from mdpkit.solvers.kernels.numpy_backend import Kernels
 class SharedSweeper(GaussSeidelSweeper):
     """The problem is on the share's columns, and `order` has those of its own states.
 
-    The ghosts take the first positions, which are never in focus.
+    The ghosts take the first positions, which are never in focus. `turn` is as in `SweepOrder`.
     """
 
     def __init__(
@@ -29,10 +29,11 @@ class SharedSweeper(GaussSeidelSweeper):
         kernels: Kernels,
         tuning: Tuning,
         share: Share,
+        turn: int,
     ) -> None:
         order = np.concatenate([share.ghost_columns, order], dtype=matrix.indices.dtype)
         super().__init__(offsets, matrix, rewards, discount, order, kernels, tuning)
-        self._share = share
+        self._share, self._turn = share, turn
         self._sent_positions = self._positions[share.own.start + share.sent].astype(np.intp)
         self.focus(share.n_ghosts, share.n_columns)
 
@@ -45,6 +46,19 @@ class SharedSweeper(GaussSeidelSweeper):
 
     def unload(self) -> Array:
         return super().unload()[self._share.own]
+
+    def guess(self) -> None:
+        """The ranks take turns, since a guess from values that are far off is worse than none."""
+        ghosts = self.values[: self._share.n_ghosts]
+        ghosts[:] = np.nan
+        _ = self._first_window  # All the ranks can copy theirs at the same time.
+        for turn in range(int(self._share.comm.max(self._turn)) + 1):
+            if turn == self._turn:
+                super().guess()
+            sent_values = self.values.take(self._sent_positions)
+            if turn < self._turn:
+                sent_values[:] = np.nan
+            ghosts[:] = self._share.ghosts_from(sent_values)
 
     def improve(self) -> float:
         self._exchange()

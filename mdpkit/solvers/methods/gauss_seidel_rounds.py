@@ -140,7 +140,9 @@ def sweeper_for(
     local = local_matrix(operator)
     problem = local.offsets, local.matrix, local.rewards, local.discount
     if isinstance(operator, DistributedOperator):
-        return SharedSweeper(*problem, order.states, local.kernels, local.tuning, operator.share)
+        return SharedSweeper(
+            *problem, order.states, local.kernels, local.tuning, operator.share, order.turn
+        )
     return GaussSeidelSweeper(
         *problem, order.states, local.kernels, local.tuning, is_relative=is_relative
     )

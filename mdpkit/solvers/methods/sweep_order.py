@@ -32,6 +32,8 @@ class SweepOrder:
     states: Array
     component_offsets: Array | None = None
     """Where each strongly connected component starts in `states`, if they are kept together."""
+    turn: int = 0
+    """For a rank's share, how many ranks a value must cross to get there from the rewards."""
 
     def parts(self, part_states: int) -> list[Part]:
         """Large components alone, and runs of small ones. None, if one is most of the model."""
@@ -54,7 +56,7 @@ class SweepOrder:
 def sweep_order(operator: Explicit, values: Array | None = None) -> SweepOrder:
     """An order for this problem. Values that are roughly right help where nothing is terminal."""
     if isinstance(operator, DistributedOperator):
-        return SweepOrder(_backwards_within_share(operator, values))
+        return _backwards_within_share(operator, values)
     n_terminal = int((~operator.nonterminal).sum())
     # With one goal and a cost for every step, the shortest ways to it are likely the best.
     is_shortest_path = n_terminal == 1 and operator.rewards.max() < 0
@@ -102,7 +104,7 @@ def _nearest_first(operator: MatrixOperator, sources: Array, values: Array | Non
     return operator.graph.nearest_first(sources)
 
 
-def _backwards_within_share(operator: DistributedOperator, values: Array | None) -> Array:
+def _backwards_within_share(operator: DistributedOperator, values: Array | None) -> SweepOrder:
     """Do as `_backwards` for one rank's own states, and give their columns.
 
     A rank that has none of the sources goes by its ghosts on the ranks that are nearer to them.
@@ -132,4 +134,5 @@ def _backwards_within_share(operator: DistributedOperator, values: Array | None)
         order = _nearest_first(local, sources, by_column)
     local.graph.release()
     order = _completed(order, share.n_columns)
-    return np.asarray(order[(order >= share.own.start) & (order < share.own.stop)])
+    is_own = (order >= share.own.start) & (order < share.own.stop)
+    return SweepOrder(order[is_own], turn=int(distances[comm.rank]))
