@@ -76,12 +76,13 @@ def two_ranks() -> None:
         traffic = shared["n_ghosts"], shared["n_exchanges"], shared["bytes_sent"] / n_own
         costs = shared["idle_megabytes"], grown / n_own, 1e6 * seconds / n_own
         search = 1e6 * single["search_seconds"] / shared["n_states"]
-        by_state.append((name, *costs, search, *traffic, shared["n_collectives"]))
+        guess = 1e6 * shared["guess_seconds"] / n_own
+        by_state.append((name, *costs, search, guess, *traffic, shared["n_collectives"]))
 
     speeds = ratio_title("one rank / two"), "the same for the solve alone", "two copies' throughput"
     _table(times, "plain (s)", "one rank (s)", "two ranks (s)", *speeds)
     _table(memory, "states", "plain (MB)", "larger rank (MB)", ratio_title("plain / rank"))
-    costs = "idle rank (MB)", "bytes a state", "µs a state", "of which a search"
+    costs = "idle rank (MB)", "bytes a state", "µs a state", "of which a search", "and a guess"
     _table(by_state, *costs, "ghosts", "exchanges", "bytes sent a state", "collective calls")
 
 

@@ -16,6 +16,7 @@ from mpi4py import MPI
 
 import mdpkit
 from benchmarks.measure import peak_megabytes, seconds_for, spec_path, timed
+from mdpkit.solvers.kernels.gauss_seidel import GaussSeidelSweeper
 from mdpkit.statespace.rules.reachable import _Search
 
 
@@ -36,15 +37,15 @@ class Counting(MPI.Intracomm):
 
 
 @contextmanager
-def _timing_searches() -> Iterator[list[float]]:
-    """Note the seconds of the part of compiling in which the ranks may have to take turns."""
+def _timing(owner: type, name: str) -> Iterator[list[float]]:
+    """Note the seconds that each call of a method takes."""
     seconds: list[float] = []
-    search = _Search._search_own_parts
+    method = getattr(owner, name)
 
-    def timed_search(*arguments: Any) -> None:
-        seconds.append(seconds_for(partial(search, *arguments)))
+    def timed_method(*arguments: Any) -> None:
+        seconds.append(seconds_for(partial(method, *arguments)))
 
-    with patch.object(_Search, "_search_own_parts", timed_search):
+    with patch.object(owner, name, timed_method):
         yield seconds
 
 
@@ -57,9 +58,11 @@ def main(name: str, parameters: str) -> None:
     world.counts.clear()
 
     load = partial(mdpkit.load, spec_path(name), parameters=json.loads(parameters), comm=world)
-    with _timing_searches() as searches:
+    # These are the two parts in which the ranks may have to take turns.
+    with _timing(_Search, "_search_own_parts") as searches:
         load_seconds, mdp = timed(load)
-    solve_seconds, solution = timed(lambda: mdpkit.solve(mdp, threads=1))
+    with _timing(GaussSeidelSweeper, "guess") as guesses:
+        solve_seconds, solution = timed(lambda: mdpkit.solve(mdp, threads=1))
     own = dict(world.counts) | {
         "n_states": mdp.n_states,
         "n_ghosts": mdp.local.share.n_ghosts,
@@ -67,6 +70,7 @@ def main(name: str, parameters: str) -> None:
         "error": solution.error_bound,
         "load_seconds": load_seconds,
         "search_seconds": sum(searches),
+        "guess_seconds": sum(guesses),
         "solve_seconds": solve_seconds,
         "idle_megabytes": idle,
         "peak_megabytes": peak_megabytes(),

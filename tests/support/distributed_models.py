@@ -179,6 +179,22 @@ reward = "1 + k * 1e-15"
 next = { x = "(x + 1) % 30" }
 """
 
+# Values must travel from the very last state. A sweep in a good order takes them all the way.
+GRID = """
+discount = 0.999
+initial = { x = 0, y = 0 }
+terminal = "x == 59 and y == 59"
+variables = { x = { min = 0, max = 59 }, y = { min = 0, max = 59 } }
+[actions.go]
+choose = { dx = [-1, 0, 1], dy = [-1, 0, 1] }
+when = "abs(dx) + abs(dy) == 1"
+cost = 1
+outcomes = [
+  { probability = 0.9, next = { x = "clip(x + dx, 0, 59)", y = "clip(y + dy, 0, 59)" } },
+  { probability = 0.1, next = { x = "clip(x + dy, 0, 59)", y = "clip(y + dx, 0, 59)" } },
+]
+"""
+
 STAGED = Tuning(
     always_factorised=0,
     staged_from=0,
@@ -224,6 +240,7 @@ CASES = {
     "triangle at random": Case(TRIANGLE, policy="uniform"),
     "zigzag": Case(ZIGZAG),
     "ring": Case(RING),
+    "grid": Case(GRID, method="gauss-seidel"),
     "ties in batches": Case(TIES, tuning=Tuning(ties_by_backup_from=0, rows_at_once=8)),
     "wide": Case(WIDE),
     "heavy tail": Case(HEAVY_TAIL),

@@ -8,6 +8,7 @@ import numpy as np
 
 from mdpkit.base.arrays import Array, offsets_of
 from mdpkit.base.digraph import depths, reversed_edges
+from mdpkit.base.shares import Share
 from mdpkit.model.graphs.graph import Graph
 from mdpkit.model.graphs.tarjan import depth_first
 from mdpkit.solvers.operators.distributed import DistributedOperator, Explicit, local_matrix
@@ -15,6 +16,7 @@ from mdpkit.solvers.operators.sparse import MatrixOperator
 
 _MOST_STATES = 0.9
 """A search that finds a smaller share of the states is not the one to order them by."""
+_ROUNDING = 1e-12
 
 
 class Part(NamedTuple):
@@ -107,32 +109,58 @@ def _nearest_first(operator: MatrixOperator, sources: Array, values: Array | Non
 def _backwards_within_share(operator: DistributedOperator, values: Array | None) -> SweepOrder:
     """Do as `_backwards` for one rank's own states, and give their columns.
 
-    A rank that has none of the sources goes by its ghosts on the ranks that are nearer to them.
+    A rank that has none of the sources goes by the best of its ghosts on the ranks that are nearer
+    to them. If the values do not tell which that is, it waits to hear which comes first there.
     """
-    share, comm, local = operator.share, operator.comm, local_matrix(operator)
+    share, comm = operator.share, operator.comm
     sources = np.zeros(share.n_columns, bool)
     if comm.all(operator.nonterminal.all()):
         best = operator.best(operator.rewards)
         sources[share.own] = best == comm.max(best.max(initial=-np.inf))
     else:
         sources[share.own], values = ~operator.nonterminal, None
+    turns = _ranks_to_cross(share, bool(sources.any()))
+    own_turn = int(turns[comm.rank])
+    nearer = share.ghost_columns[np.repeat(turns < own_turn, share.n_received)]
 
-    readers = comm.gather(np.flatnonzero(share.n_sent))
+    hint = None if values is None else share.with_ghosts(values)
+    if hint is not None and comm.all(_have_a_best(hint[nearer])):
+        return SweepOrder(_from_best_ghost(operator, sources, nearer, hint, hint), turn=own_turn)
+    earliness = np.zeros(operator.n_states)
+    for turn in range(turns.max() + 1):
+        merits = share.with_ghosts(earliness)
+        if turn == own_turn:
+            order = _from_best_ghost(operator, sources, nearer, merits, hint)
+            earliness[order - share.own.start] = -np.arange(len(order))
+    return SweepOrder(order, turn=own_turn)
+
+
+def _ranks_to_cross(share: Share, has_sources: bool) -> Array:
+    """For each rank, how many exchanges it takes a value to get there from any source."""
+    readers = share.comm.gather(np.flatnonzero(share.n_sent))
     edges = np.concatenate(readers), offsets_of(np.array([len(each) for each in readers]))
-    distances = depths(*edges, np.flatnonzero(comm.gather(sources.any())))
-    nearer = share.ghost_columns[np.repeat(distances < distances[comm.rank], share.n_received)]
+    return depths(*edges, np.flatnonzero(share.comm.gather(has_sources)))
 
-    by_column = None if values is None else share.with_ghosts(values)
+
+def _have_a_best(values: Array) -> bool:
+    """Whether one of any values stands out from the rest by more than rounding."""
+    is_best = np.isclose(values, values.max(initial=-np.inf), rtol=_ROUNDING, atol=0)
+    return bool(is_best.sum() <= 1)
+
+
+def _from_best_ghost(
+    operator: DistributedOperator, sources: Array, ghosts: Array, merits: Array, hint: Array | None
+) -> Array:
+    """A rank's own columns, by distance from its sources and from the ghost of most merit."""
+    share, local = operator.share, local_matrix(operator)
     order = np.zeros(0, np.int64)
     # From one ghost, successive states seldom read each other, which makes a sweep much faster.
-    likeliest = nearer if by_column is None else nearer[np.argsort(-by_column[nearer])]
-    sources[likeliest[:1]] = True
+    sources[ghosts[np.argsort(-merits[ghosts])[:1]]] = True
     if sources.any():
-        order = _nearest_first(local, sources, by_column)
-    if len(nearer) > 1 and len(order) < _MOST_STATES * operator.n_states:
-        sources[nearer] = True
-        order = _nearest_first(local, sources, by_column)
+        order = _nearest_first(local, sources, hint)
+    if len(ghosts) > 1 and len(order) < _MOST_STATES * operator.n_states:
+        sources[ghosts] = True
+        order = _nearest_first(local, sources, hint)
     local.graph.release()
     order = _completed(order, share.n_columns)
-    is_own = (order >= share.own.start) & (order < share.own.stop)
-    return SweepOrder(order[is_own], turn=int(distances[comm.rank]))
+    return np.asarray(order[(order >= share.own.start) & (order < share.own.stop)])
