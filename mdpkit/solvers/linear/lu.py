@@ -1,7 +1,7 @@
 """LU factorisations of `I - discount * P`, and what they would cost."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -26,10 +26,12 @@ _SMALL_COMPONENT = 16
 """If no strongly connected component is larger, the matrix is as good as triangular."""
 _BAND_PER_ENTRY = 8
 """A band may take this many times the memory of the matrix."""
-_HUB = 50
-"""A state with more neighbours than this makes the minimum degree ordering slow to find."""
-_SMALL_SUPERNODES = {"relax": 1, "panel_size": 4}
-"""SuperLU's defaults pad the factors with zeros, which costs more than its dense blocks gain."""
+_HUB = 10
+"""A state with this many times the usual neighbours makes the minimum degree ordering slow."""
+_SUPERLU = {"diag_pivot_thresh": 0.0, "relax": 1, "panel_size": 4}
+"""Its default supernodes pad the factors with zeros, which costs more than dense blocks gain."""
+_AS_IF_SYMMETRIC = {"options": {"SymmetricMode": True}}
+_MINIMUM_DEGREE = {"permc_spec": "MMD_AT_PLUS_A", **_AS_IF_SYMMETRIC, **_SUPERLU}
 
 Factors = Callable[[Array, bool], Array]
 """Solves for a right-hand side: with the matrix, or if the flag is true, with its transpose."""
@@ -84,16 +86,33 @@ def _sparse_lu(system: Matrix) -> Factors:
     from scipy.sparse.linalg import splu
 
     components = strong_components(system.indices, system.indptr)
-    if np.bincount(components).max() > _SMALL_COMPONENT:
-        has_hub = (np.diff(system.indptr) + np.diff(system.tocsc().indptr)).max() > _HUB
-        ordering = "COLAMD" if has_hub else "MMD_AT_PLUS_A"
-        options = {"SymmetricMode": not has_hub}
-        factors = splu(system.tocsc(), ordering, 0.0, options=options, **_SMALL_SUPERNODES)
-        return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
-    # In this order the system is almost triangular, which SuperLU's own ordering would spoil.
-    order = np.argsort(-components, kind="stable")
+    if np.bincount(components).max() <= _SMALL_COMPONENT:
+        # In this order the system is almost triangular, which SuperLU's own ordering would spoil.
+        return _lu_in_order(system, np.argsort(-components, kind="stable"))
+    by_column = system.tocsc()
+    degrees = np.diff(system.indptr) + np.diff(by_column.indptr)
+    is_hub = degrees > _HUB * np.median(degrees)
+    if is_hub.any():
+        return _lu_in_order(system, _with_hubs_last(system, is_hub), **_AS_IF_SYMMETRIC)
+    factors = splu(by_column, **_MINIMUM_DEGREE)
+    return lambda b, transposed: factors.solve(b, "T" if transposed else "N")
+
+
+def _with_hubs_last(system: Matrix, is_hub: Array) -> Array:
+    """The minimum degree ordering of the other states, and then the hubs."""
+    from scipy.sparse.linalg import spilu
+
+    others = np.flatnonzero(~is_hub)
+    # scipy gives an ordering only with factors. These keep next to nothing, and so cost little.
+    rough = spilu(system[others][:, others].tocsc(), drop_tol=1, fill_factor=1, **_MINIMUM_DEGREE)
+    return np.append(others[np.argsort(rough.perm_c)], np.flatnonzero(is_hub))
+
+
+def _lu_in_order(system: Matrix, order: Array, **options: Any) -> Factors:
+    from scipy.sparse.linalg import splu
+
+    factors = splu(system[order][:, order].tocsc(), "NATURAL", **_SUPERLU, **options)
     back = np.argsort(order)
-    factors = splu(system[order][:, order].tocsc(), "NATURAL", 0.0, **_SMALL_SUPERNODES)
     return lambda b, transposed: factors.solve(b[order], "T" if transposed else "N")[back]
 
 
