@@ -89,6 +89,7 @@ def test_ranks_agree_with_one_process(n_ranks, tmp_path):
     # The mean of 1.5 ** k, for k from geometric(0.5), is 3.
     assert results["heavy tail"]["initial_value"] == pytest.approx(1.5 + 3, rel=1e-8)
     assert results["queues by compiled sweeps"]["method"] == "gauss-seidel"
+    assert "narrow band" in by_rank[0]["corridor"]["decisions"]
     assert results["grid"]["iterations"] <= 2 * serial("grid").iterations
     assert all(facts["perishable in blocks"]["n_steps"] > 1 for facts in by_rank)
     # A rank reads the 12 states with one more in the first queue. Of those with one fewer, it reads

@@ -1,6 +1,7 @@
 """Models of every kind that ranks can share, each small enough to solve in a moment."""
 
 import tomllib
+from dataclasses import replace
 from typing import NamedTuple
 
 import mdpkit
@@ -195,6 +196,17 @@ outcomes = [
 ]
 """
 
+# Its matrix is a narrow band, across which values travel slowly.
+CORRIDOR = """
+discount = 0.9999
+variables = { x = { min = 0, max = 599 } }
+[actions.walk]
+choose.way = [-1, 1]
+draw.on = "bernoulli(0.55)"
+reward = "x * (x % 97 == 0)"
+next = { x = "clip(x + (way if on else -way), 0, 599)" }
+"""
+
 STAGED = Tuning(
     always_factorised=0,
     staged_from=0,
@@ -229,7 +241,7 @@ class Case(NamedTuple):
 
 CASES = {
     "queues": Case(QUEUES),
-    "queues by compiled sweeps": Case(QUEUES, tuning=COMPILED),
+    "queues by compiled sweeps": Case(QUEUES, tuning=replace(COMPILED, narrow_band=0)),
     "queues by policy iteration": Case(QUEUES, {"discount": 0.9}, "policy-iteration"),
     "queues by value iteration": Case(QUEUES, {"discount": 0.7}, "value-iteration"),
     "queues under a rule": Case(QUEUES, {"discount": 0.9}, policy="slow"),
@@ -240,6 +252,7 @@ CASES = {
     "triangle at random": Case(TRIANGLE, policy="uniform"),
     "zigzag": Case(ZIGZAG),
     "ring": Case(RING),
+    "corridor": Case(CORRIDOR, tuning=COMPILED),
     "grid": Case(GRID, method="gauss-seidel"),
     "ties in batches": Case(TIES, tuning=Tuning(ties_by_backup_from=0, rows_at_once=8)),
     "wide": Case(WIDE),

@@ -52,6 +52,7 @@ for name, case in CASES.items():
         "n_own": len(solution.own_values),
         "n_ghosts": solution.local.mdp.share.n_ghosts,
         "n_steps": len(solution.local.mdp.at_time(0).factors),
+        "decisions": " ".join(each.explanation for each in solution.local.decisions),
         "last": [last, solution.value(last), solution.action(last)],
         "files": [value_of_file(case, file) for file in files if name in FORMATS],
     }

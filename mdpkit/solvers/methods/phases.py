@@ -44,9 +44,17 @@ Phase = Generator[Proposal, None, Array]
 
 
 def has_narrow_band(operator: Operator) -> bool:
-    """Whether every policy's matrix factorises cheaply."""
-    return isinstance(operator, MatrixOperator) and is_banded(
-        operator.offsets, operator.matrix, operator.nonterminal, operator.tuning
+    """Whether every policy's matrix factorises cheaply.
+
+    On ranks, each one's block must, and so few values may cross that BiCGSTAB soon joins them up.
+    """
+    if not is_explicit(operator):
+        return False
+    local, tuning = local_matrix(as_explicit(operator)), operator.tuning
+    n_ghosts = local.n_states - operator.n_states
+    return operator.comm.all(
+        n_ghosts <= tuning.narrow_band
+        and is_banded(local.offsets, local.matrix, local.nonterminal, tuning)
     )
 
 
