@@ -12,6 +12,7 @@ from typing import Any
 from benchmarks.measure import (
     MDPKIT,
     ROOT,
+    compile_source,
     header,
     peak_of,
     process,
@@ -52,6 +53,7 @@ def _solve_on_ranks(n_ranks: int, name: str) -> dict[str, Any]:
 
 def two_ranks() -> None:
     """Print the times, the memory, and the costs for each state from which a cluster is sized."""
+    compile_source()
     times, memory, by_state = [], [], []
     for name, parameters in _MODELS.items():
         plain = [*MDPKIT, "solve", spec_path(name), "--threads", 1, "--rows", 0]

@@ -1,5 +1,6 @@
 """Timing contenders side by side, and printing the results as Markdown tables."""
 
+import compileall
 import gc
 import os
 import subprocess
@@ -23,6 +24,11 @@ ACCURACY = 1e-8
 def spec_path(name: str) -> Path:
     """The file of one of our benchmark models."""
     return MODELS / f"{name}.toml"
+
+
+def compile_source() -> None:
+    """Byte-compile mdpkit as an install does, in case Python is told not to do so on import."""
+    compileall.compile_dir(ROOT / "mdpkit", quiet=1)
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

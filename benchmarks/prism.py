@@ -1,6 +1,5 @@
 """PRISM models: the published values, agreement with Storm, and speed."""
 
-import compileall
 import json
 import math
 import statistics
@@ -17,6 +16,7 @@ from benchmarks.measure import (
     MDPKIT,
     MODELS,
     SMALL_SOLVE,
+    compile_source,
     header,
     process,
     race,
@@ -155,7 +155,7 @@ def speed(instances: list[Instance]) -> None:
     if not large:
         print(f"Skipped: --most-states leaves no instance of over {LARGE_INSTANCE:,} states.")
         return
-    _compile_source()
+    compile_source()
     header(
         "instance",
         "property",
@@ -191,7 +191,7 @@ def ctmc_speed(instances: list[Instance]) -> None:
     Either is stopped after `MOST_SECONDS`, and then counts as having taken that long.
     """
     paths = {instance.path.stem: instance.path for instance in instances}
-    _compile_source()
+    compile_source()
     header("instance", "property", "mdpkit, s", "Storm sound, s", ratio_title("sound / mdpkit"))
     ratios = []
     for family, constants in LARGE_CTMCS:
@@ -248,11 +248,6 @@ def first_after_install(instances: list[Instance]) -> None:
             solve = partial(solve_afresh, instance, next(iter(instance.values)))
             ours, small = race(solve, partial(process, SMALL_SOLVE), repeats=1)
             row(instance.name, ours, small, 3 * small / ours)
-
-
-def _compile_source() -> None:
-    """Byte-compile mdpkit as an install does, in case Python is told not to do so on import."""
-    compileall.compile_dir(Path(mdpkit.__file__).parent, quiet=1)
 
 
 def _run_mdpkit(instance: Instance, formula: str, **environment: str) -> None:
