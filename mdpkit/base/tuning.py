@@ -101,8 +101,8 @@ class Tuning:
     window: int = 1_000_000
     """The other entries are copied this many at a time, whenever a sweep needs every row."""
     sweeps_between_exchanges: int = 4
-    """A rank makes this many in one pass through its memory, before it hears from the others
-    (distributed)."""
+    """A rank makes this many in one pass through its memory, before it hears from the others,
+    unless the sweeps have stalled (distributed)."""
 
     # A horizon in continuous time
 

@@ -207,6 +207,18 @@ reward = "x * (x % 97 == 0)"
 next = { x = "clip(x + (way if on else -way), 0, 599)" }
 """
 
+# Values go round through the ranks, so sweeps that seldom hear of the others' swing ever wider.
+WHIRL = """
+discount = 0.999
+variables = { x = { min = 0, max = 9 }, y = { min = 0, max = 5 } }
+[actions.turn]
+reward = "(9 * x + 3 * y) % 8 - 1"
+outcomes = [
+  { probability = 0.9, next = { x = "(2 * x + y) % 10", y = "(x + y) % 6" } },
+  { probability = 0.1, next = { x = "(3 * x + y) % 10", y = "(y + 2) % 6" } },
+]
+"""
+
 STAGED = Tuning(
     always_factorised=0,
     staged_from=0,
@@ -254,6 +266,7 @@ CASES = {
     "ring": Case(RING),
     "corridor": Case(CORRIDOR, tuning=COMPILED),
     "grid": Case(GRID, method="gauss-seidel"),
+    "whirl": Case(WHIRL, method="gauss-seidel"),
     "ties in batches": Case(TIES, tuning=Tuning(ties_by_backup_from=0, rows_at_once=8)),
     "wide": Case(WIDE),
     "heavy tail": Case(HEAVY_TAIL),

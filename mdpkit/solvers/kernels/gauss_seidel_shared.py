@@ -2,7 +2,13 @@
 
 Each rank sweeps its own states in place, and sees those of the others as they were at the last
 exchange. So this is Gauss-Seidel within a rank, and block Jacobi between ranks.
+
+Many sweeps between exchanges are quick, but where values cycle through the ranks, they can swing
+for ever. So when the sweeps stall, the ranks exchange before each one, and if they stall again,
+they stop overshooting.
 """
+
+import math
 
 import numpy as np
 
@@ -11,6 +17,9 @@ from mdpkit.base.shares import Share
 from mdpkit.base.tuning import Tuning
 from mdpkit.solvers.kernels.gauss_seidel import GaussSeidelSweeper
 from mdpkit.solvers.kernels.numpy_backend import Kernels
+
+_PATIENCE = 10
+"""The sweeps have stalled if this many improvements do not halve the change."""
 
 
 class SharedSweeper(GaussSeidelSweeper):
@@ -35,6 +44,7 @@ class SharedSweeper(GaussSeidelSweeper):
         super().__init__(offsets, matrix, rewards, discount, order, kernels, tuning)
         self._share, self._turn = share, turn
         self._sent_positions = self._positions[share.own.start + share.sent].astype(np.intp)
+        self._change_to_beat, self._tries, self._n_stalls = math.inf, 0, 0
         self.focus(share.n_ghosts, share.n_columns)
 
     def _exchange(self) -> None:
@@ -62,10 +72,21 @@ class SharedSweeper(GaussSeidelSweeper):
 
     def improve(self) -> float:
         self._exchange()
-        return self._share.comm.max(super().improve())
+        change = self._share.comm.max(super().improve())
+        self._watch_for_stall(change)
+        return change
+
+    def _watch_for_stall(self, change: float) -> None:
+        self._tries += 1
+        has_halved = change < self._change_to_beat
+        if has_halved or self._tries == _PATIENCE:
+            self._n_stalls += not has_halved
+            self._change_to_beat, self._tries = change / 2, 0
 
     def follow(self, sweeps: int, over_relaxation: float) -> float:
-        at_once = self._tuning.sweeps_between_exchanges
+        at_once = 1 if self._n_stalls else self._tuning.sweeps_between_exchanges
+        if self._n_stalls > 1:
+            over_relaxation = 0.0
         for done in range(0, sweeps, at_once):
             self._exchange()
             change = super().follow(min(at_once, sweeps - done), over_relaxation)
