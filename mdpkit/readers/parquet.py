@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,23 +29,20 @@ class ParquetFile:
 
     file: Any
     """pyarrow's own `ParquetFile`."""
-
-    @cached_property
-    def names(self) -> list[str]:
-        """The names of the columns."""
-        return list(self.file.schema_arrow.names)
+    names: list[str]
+    """The names of the columns."""
 
     def values(self, name: str) -> list[Any]:
         """Return the values in a column."""
         with _refusing_bad_parquet():
-            [column, *_] = self.file.read([name]).columns
+            [column, *_] = self._read([name]).columns
             values = column.to_pylist() if column.null_count else column.to_numpy().tolist()
         return list(values)
 
     def coded_values(self, names: list[str]) -> Coded:
         """Return the values in these columns, one row after another."""
         with _refusing_bad_parquet():
-            table = self.file.read(names)
+            table = self._read(names)
             columns = [table[name].combine_chunks().dictionary_encode("encode") for name in names]
             own_items = [column.dictionary.to_pylist() for column in columns]
         # Each column numbers its values in its own way, and a null may have no number.
@@ -58,23 +54,33 @@ class ParquetFile:
         ]
         return Coded(common.items, np.column_stack(codes).ravel())
 
+    def _read(self, names: list[str]) -> Any:
+        """Return these columns as a table, once it is sure that they are whole."""
+        table = self.file.read(names)
+        table.validate(full=True)
+        if len(table) != self.file.metadata.num_rows:
+            raise ValueError("its columns do not have as many rows as it says")
+        return table
+
 
 def read_parquet(name: str, content: bytes, limits: Limits) -> ParquetFile:
     """Open the file with this name and content, unless it would unpack to more than the limits."""
     pyarrow = load_pyarrow()
     with _refusing_bad_parquet():
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        reader = pyarrow.BufferReader(content)
+        file = pyarrow.parquet.ParquetFile(reader, page_checksum_verification=True)
+        names = list(file.schema_arrow.names)
     n_rows, n_columns = file.metadata.num_rows, file.metadata.num_columns
     if n_rows > limits.max_states:
         raise limits.exceeded("max_states", f"{name} has {n_rows:,} rows")
     if n_rows * n_columns > limits.max_transitions:
         raise limits.exceeded("max_transitions", f"{name} has {n_rows * n_columns:,} cells")
-    return ParquetFile(file)
+    return ParquetFile(file, names)
 
 
 @contextmanager
 def _refusing_bad_parquet() -> Iterator[None]:
     try:
         yield
-    except (load_pyarrow().ArrowException, OSError, KeyError) as error:
+    except (load_pyarrow().ArrowException, OSError, KeyError, ValueError) as error:
         raise input_error(f"this cannot be read as Parquet: {error}") from None

@@ -42,7 +42,7 @@ def write_parquet(batches: Iterable[Batch], out: BinaryIO) -> None:
             n_batches += 1
         waiting.seek(0)
         schema = pyarrow.schema({name: _common_type(own) for name, own in types.items()})
-        with pyarrow.parquet.ParquetWriter(out, schema) as writer:
+        with pyarrow.parquet.ParquetWriter(out, schema, write_page_checksum=True) as writer:
             group, n_rows = [], 0
             for position in range(n_batches):
                 arrays = pickle.load(waiting)

@@ -372,6 +372,20 @@ def test_a_damaged_compact_file_is_refused(tmp_path, reloaded):
             mdpkit.load_policy(path)
 
 
+def test_a_damaged_parquet_file_is_refused(tmp_path):
+    solution, path = mdpkit.solve(mdpkit.load("forest")), tmp_path / "policy.parquet"
+    solution.save(path)
+    whole, n_refused = path.read_bytes(), 0
+    for position, byte in enumerate(whole):
+        path.write_bytes(whole[:position] + bytes([byte ^ 0x81]) + whole[position + 1 :])
+        try:  # Some bytes, such as those of the values, do not matter.
+            assert list(mdpkit.load_policy(path)) == list(solution.policy)
+        except mdpkit.SpecError as error:
+            assert "policy.parquet: " in str(error)
+            n_refused += 1
+    assert n_refused > 100
+
+
 def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path):
     path = tmp_path / "policy.npz"
     np.savez_compressed(path, mdpkit_policy=np.zeros(10**6, np.uint8))
