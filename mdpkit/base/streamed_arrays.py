@@ -85,6 +85,16 @@ def shape_in(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
     return shape
 
 
+def is_in_row_order(archive: zipfile.ZipFile) -> bool:
+    """Whether every array is stored one row after another, as `read_own_part` needs."""
+    for name in archive.namelist():
+        with archive.open(name) as member:
+            _, is_transposed, _ = _read_header(member)
+        if is_transposed:
+            return False
+    return True
+
+
 def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy.read_magic(member)
     return npy.read_array_header_1_0(member)

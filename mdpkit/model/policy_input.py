@@ -6,6 +6,7 @@ where in a file the policy stands.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -105,7 +106,7 @@ def policy_from_choices(
     pairs, probabilities = pairs[is_chosen], probabilities[options[is_chosen]]
     # Most policies list each state in order with one action, and so have nothing more to check.
     deciding = np.flatnonzero(~mdp.terminal)
-    if (probabilities == 1).all() and np.array_equal(states[is_chosen], deciding):
+    if mdp.comm.all((probabilities == 1).all() and np.array_equal(states[is_chosen], deciding)):
         by_state = np.full(mdp.n_states, -1)
         by_state[deciding] = pairs
         return Policy.from_pairs(mdp, by_state)
@@ -278,16 +279,7 @@ def _policy_from_weights(
     weights[mdp.state_offsets[:-1][is_forced]] = 1.0
     sums[is_forced] = 1.0
 
-    problems = Problems()
-    missing = np.flatnonzero(sums == 0)
-    if len(missing):
-        others = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
-        problems.add(
-            f"the policy has no action for state {mdp.states.label(missing[0])}{others}",
-            site.key,
-            f"Its actions are {listing(mdp.actions_of(missing[0]))}. "
-            "Only states with one action or none may be left out.",
-        )
+    problems = _left_out(mdp, np.flatnonzero(sums == 0), site)
     largest = reduce_rows(np.maximum, weights, mdp.state_offsets, empty=1.0)
     is_valid = sums_to_one(sums, largest, rounding_of(n_actions, precision))
     for state in np.flatnonzero((sums != 0) & ~is_valid)[:MOST_PROBLEMS]:
@@ -295,6 +287,21 @@ def _policy_from_weights(
         problems.add(message, _site_of(mdp.states[state], site), sum_remedy(sums[state]))
     problems.raise_if_any()
     return Policy.from_weights(mdp, weights / np.repeat(sums, n_actions))
+
+
+def _left_out(mdp: MDP, states: Array, site: KeyLocation) -> Problems:
+    """The problem, if any, that these states have no action. It counts those of all the ranks."""
+    problems, count = Problems(), mdp.comm.sum(len(states))
+    if count:
+        own = [(mdp.states.label(state), listing(mdp.actions_of(state))) for state in states[:1]]
+        [(label, actions), *_] = chain.from_iterable(mdp.comm.gather(own))
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        problems.add(
+            f"the policy has no action for state {label}{others}",
+            site.key,
+            f"Its actions are {actions}. Only states with one action or none may be left out.",
+        )
+    return problems
 
 
 def _check_entries(mdp: MDP, weights: Array, site: KeyLocation) -> None:

@@ -301,9 +301,12 @@ class VariableStates(States):
         """An array of one key, for a dict that gives every variable a value from its domain."""
         items = spread(state) if isinstance(state, Mapping) else {}
         if set(items) != set(self.variables):
-            raise input_error(
-                f"{quote(state)} is not a state", remedy=f"A state is a dict like {self[0]}."
+            # A rank's share may have no state to show, so the example comes from the domains.
+            firsts = (
+                domain.items_at(np.zeros(1, int))[0] for domain in self.space.domains.values()
             )
+            remedy = f"A state is a dict like {grouped(self.space.shapes, firsts)}."
+            raise input_error(f"{quote(state)} is not a state", remedy=remedy)
         indices = {}
         for name, domain in self.space.domains.items():
             item = plain(items[name])

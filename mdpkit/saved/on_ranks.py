@@ -22,7 +22,7 @@ from mdpkit.base.guard import note_input
 from mdpkit.base.limits import Limits
 from mdpkit.base.shares import own_range
 from mdpkit.base.source import Source, locating
-from mdpkit.base.streamed_arrays import read_own_part, shape_in, text_in
+from mdpkit.base.streamed_arrays import is_in_row_order, read_own_part, shape_in, text_in
 from mdpkit.model.hidden.controller import Controller
 from mdpkit.saved.compact import FORMAT_VERSION, policy_of_arrays
 from mdpkit.saved.flat_rows import Expected
@@ -65,7 +65,7 @@ def opened_on_ranks(
 def _outline(archive: zipfile.ZipFile, limits: Limits, n_ranks: int) -> _Outline | None:
     """The outline of a policy that can be cut into runs, and None for any other archive."""
     sizes = sizes_in(archive)
-    if sum(sizes.values()) > limits.max_file_size * n_ranks:
+    if sum(sizes.values()) > limits.max_file_size * n_ranks or not is_in_row_order(archive):
         return None
     header, n_states = (
         json.loads(text_in(archive, POLICY_HEADER)),

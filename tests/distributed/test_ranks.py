@@ -108,7 +108,9 @@ _ERRORS = {
     "bad policy": "which is not available\n  in state x=11, y=0",
     "own states and a wrong one": "there is no state with x=99",
     "policy with more states": "queues.npz: there is no state with y=6",
-    "policy with fewer states": "fewer.npz: the policy has no action for state x=0, y=6",
+    # Of the 12 * 12 states, the file has 6 * 6.
+    "policy with fewer states": "the policy has no action for state x=0, y=6 and 107 more",
+    "malformed state": "is not a state\n  A state is a dict like {'x': 0}.",
     "state given twice": "twice.csv: the state x=11, y=11 is given twice",
     "damaged policy": "damaged.npz: this is not an .npz file of a policy, or it is damaged",
     "missing policy": "cannot read missing.npz",
@@ -155,6 +157,8 @@ def test_a_failure_on_any_rank_is_raised_on_all(tmp_path):
         assert errors["no action"] == refusal(TRIANGLE + 'when = "b > 0"')
         assert "in state a=0, b=0" in errors["two mistakes"]
         assert "in state a=5, b=0, action sell(1)" in errors["two mistakes"]
+        assert errors["policy with fewer states"].count("has no action") == 1
+        assert errors["stored by columns"] == pytest.approx(value, rel=2e-8)
         assert errors["in another model"] == pytest.approx(errors["in its own model"], rel=2e-8)
         assert errors["within a share's limits"] == pytest.approx(value, rel=2e-8)
         assert errors["afterwards"] == pytest.approx(value, rel=2e-8)

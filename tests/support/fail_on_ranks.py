@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
-from distributed_models import QUEUES, TRIANGLE
+from distributed_models import QUEUES, TRIANGLE, TWO_STATES
 from mpi4py import MPI
 
 import mdpkit
@@ -50,6 +50,9 @@ if world.rank == 0:
     Path("twice.csv").write_text(table + table.splitlines()[-1])
     with np.load("queues.npz") as arrays:
         np.savez("damaged.npz", **dict(arrays) | {"state_steps": arrays["state_steps"] + 1})
+        np.savez("by columns.npz", **{name: np.asfortranarray(arrays[name]) for name in arrays})
+    Path("malformed.json").write_text(json.dumps({"states": [{"state": {"z": 0}, "action": "go"}]}))
+one_state = shared(TWO_STATES.replace("next = { x = 1 }", "next = { x = 0 }"))
 attempts = {
     "outside where": lambda: shared(TRIANGLE.replace('a = "a - units"', 'b = "units"')),
     "two mistakes": lambda: shared(
@@ -68,6 +71,7 @@ attempts = {
     "policy with more states": lambda: mdpkit.evaluate(smaller, "queues.npz"),
     "policy with fewer states": lambda: mdpkit.evaluate(queues, "fewer.npz"),
     "state given twice": lambda: mdpkit.evaluate(queues, "twice.csv"),
+    "malformed state": lambda: mdpkit.evaluate(one_state, "malformed.json"),
     "damaged policy": lambda: mdpkit.evaluate(queues, "damaged.npz"),
     "missing policy": lambda: mdpkit.evaluate(queues, "missing.npz"),
     "no such state": lambda: mdpkit.solve(queues).value({"x": 12, "y": 0}),
@@ -105,5 +109,6 @@ errors["in its own model"] = mdpkit.solve(fewer).initial_value
 # No rank may hold all the 144 states of the file.
 limited = shared(QUEUES, discount=0.9, limits=mdpkit.Limits(max_states=100))
 errors["within a share's limits"] = mdpkit.evaluate(limited, "queues.npz").initial_value
+errors["stored by columns"] = mdpkit.evaluate(queues, "by columns.npz").initial_value
 errors["afterwards"] = mdpkit.solve(queues).initial_value
 Path(f"rank {world.rank}.json").write_text(json.dumps(errors))

@@ -116,7 +116,11 @@ class FactoredOperator(Operator):
 
     @cached_property
     def action_elimination(self) -> ActionElimination | None:
-        """What lets `backup` skip rows, if they are long enough for that to pay."""
+        """What lets `backup` skip rows, if they are long enough for that to pay.
+
+        Each rank of a distributed model decides for its own rows. So whatever uses this must make
+        the same collective calls with it as without it.
+        """
         are_long = self.factors[0].nnz >= self.tuning.action_elimination_from * self.n_rows
         if not (self.kernels.is_compiled and self.has_choices and self.n_rows and are_long):
             return None
