@@ -109,7 +109,9 @@ _ERRORS = {
     "own states and a wrong one": "there is no state with x=99",
     "policy with more states": "queues.npz: there is no state with y=6",
     # Of the 12 * 12 states, the file has 6 * 6.
-    "policy with fewer states": "the policy has no action for state x=0, y=6 and 107 more",
+    "policy with fewer states": (
+        "fewer.npz: the policy has no action for state x=0, y=6 and 107 more"
+    ),
     "malformed state": "is not a state\n  A state is a dict like {'x': 0}.",
     "state given twice": "twice.csv: the state x=11, y=11 is given twice",
     "damaged policy": "damaged.npz: this is not an .npz file of a policy, or it is damaged",
